@@ -102,10 +102,11 @@ type Receipt struct {
 	Result   json.RawMessage `json:"result,omitempty"`
 	Evidence string          `json:"evidence"`
 	// Attempt numbers the attempt whose reply this is, and is 0 for other evidence.
-	Attempt  int   `json:"attempt,omitempty"`
-	Order    int64 `json:"order,omitempty"`
-	Revision int   `json:"revision,omitempty"`
-	Reversed bool  `json:"reversed,omitempty"`
+	Attempt     int   `json:"attempt,omitempty"`
+	Order       int64 `json:"order,omitempty"`
+	Revision    int   `json:"revision,omitempty"`
+	Provisional bool  `json:"provisional,omitempty"`
+	Reversed    bool  `json:"reversed,omitempty"`
 }
 
 // Progress is the part of an intent that only the state machine interprets.

@@ -1,0 +1,121 @@
+package protocol
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+const (
+	// A waiting caller reads the store at growing intervals, up to maxPoll, and
+	// troubles the provider again only once they have reached verifyPoll.
+	maxPoll    = 2 * time.Second
+	verifyPoll = 100 * time.Millisecond
+)
+
+// await takes the intent to an outcome, for as long as the caller's patience lasts.
+func (r *run) await(ctx context.Context) error {
+	began := r.Clock.Now()
+	verify := true
+	for pause := r.Poll; !r.settled(); pause = max(pause, min(2*pause, maxPoll)) {
+		wake, _, err := r.advance(ctx, verify)
+		if err != nil || r.settled() || r.in.Status == StatusEscalated {
+			return err
+		}
+		left := r.Patience - r.since(began)
+		if left <= 0 {
+			return nil
+		}
+		if err := r.Clock.Sleep(ctx, min(pause, left, max(0, wake.Sub(r.latest())))); err != nil {
+			return err
+		}
+		if err := r.reload(ctx); err != nil {
+			return err
+		}
+		verify = pause >= verifyPoll || !r.in.ReadAt.Before(wake)
+	}
+	return nil
+}
+
+func (r *run) settled() bool { return r.in.Status.Final() && len(r.in.Receipts) == 0 }
+
+// advance makes every move that needs no waiting. It returns the store time at
+// which there may be another, and the last look that it took.
+func (r *run) advance(ctx context.Context, verify bool) (wake time.Time, l look, err error) {
+	for {
+		if len(r.in.Receipts) > 0 {
+			if err := r.commit(ctx, nil); err != nil {
+				return time.Time{}, look{}, err
+			}
+		}
+		if r.in.Status.Final() {
+			return r.policy.due(&r.in), look{}, nil
+		}
+
+		l = look{}
+		if verify && (r.in.inDoubt() || len(r.in.Effects) > 0) {
+			l = r.look(ctx)
+		}
+		if len(l.effects) > 0 || len(r.in.Effects) > 0 {
+			err := r.commit(ctx, l.effects)
+			return r.policy.due(&r.in), l, err
+		}
+		if err := ctx.Err(); err != nil {
+			return time.Time{}, l, err
+		}
+
+		m := r.policy.weigh(&r.in, l, r.latest())
+		switch {
+		case m.send != "":
+			var c claim
+			if c, err = r.claim(ctx, m.send); err == nil {
+				err = r.send(ctx, c)
+			}
+			verify = true
+		case m.close != "":
+			err = r.conclude(ctx, StatusNotApplied, TransitionClosed, m.close)
+		case m.escalate == "":
+			return m.wait, l, nil
+		case r.in.Status == StatusEscalated:
+			return r.policy.due(&r.in), l, nil
+		default:
+			err = r.conclude(ctx, StatusEscalated, TransitionEscalated, m.escalate)
+			if r.in.Status == StatusEscalated {
+				return r.in.Due, l, err
+			}
+		}
+		if err != nil {
+			return time.Time{}, l, err
+		}
+	}
+}
+
+// look verifies. The intent's version and ReadAt stay as they were before it.
+func (r *run) look(ctx context.Context) look {
+	if !r.policy.canVerify {
+		return look{}
+	}
+	ctx, cancel := r.Clock.WithTimeout(ctx, r.StepTimeout)
+	defer cancel()
+	found, err := r.steps.verify(ctx, &r.in)
+	return look{finding: found, taken: true, err: err}
+}
+
+// conclude closes or escalates the intent, unless it has changed since the evidence was read.
+func (r *run) conclude(ctx context.Context, status Status, transition Transition, reason string) error {
+	next := r.in
+	next.Status, next.Reason = status, storable(reason, maxDetail)
+	event := Event{Transition: transition, Detail: reason}
+	if status == StatusNotApplied {
+		event.Ground = GroundRefusal
+		if next.inDoubt() {
+			event.Ground = GroundAbsence
+			next.clearDoubt(GroundAbsence)
+		}
+	}
+	next.Due = r.policy.due(&next)
+	if err := r.updateUnchanged(ctx, Write{Intent: next, Event: event}); err != nil {
+		return fmt.Errorf("record the intent as %s: %w", status, err)
+	}
+	return nil
+}

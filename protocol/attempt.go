@@ -1,0 +1,142 @@
+package protocol
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+)
+
+// claim is a caller's bid for one attempt.
+type claim struct {
+	index   int
+	token   string
+	started time.Time
+}
+
+// claim bids for the next attempt, creating the intent if it is new. It may lose.
+func (r *run) claim(ctx context.Context, ground Ground) (claim, error) {
+	if err := ctx.Err(); err != nil {
+		return claim{}, err
+	}
+	var random [16]byte
+	if _, err := io.ReadFull(r.Rand, random[:]); err != nil {
+		return claim{}, fmt.Errorf("draw a claim token: %w", err)
+	}
+	// Started before the write, this timer runs out no later than the stored deadline.
+	c := claim{index: len(r.in.Attempts), token: hex.EncodeToString(random[:]), started: r.Clock.Now()}
+
+	next := r.in
+	if ground == GroundAbsence {
+		next.clearDoubt(ground)
+	}
+	attempt := Attempt{Token: c.token, Ground: ground, Since: next.ReadAt, Ending: EndingOpen}
+	if c.index > 0 {
+		attempt.Generation = next.lastAttempt().Generation
+		if next.keySpent() && !next.inDoubt() {
+			attempt.Generation++
+		}
+	}
+	next.Attempts = append(slices.Clip(next.Attempts), attempt)
+	next.Status, next.Reason, next.Resend = StatusPending, "", false
+	return c, r.updateUnchanged(ctx, Write{
+		Intent: next,
+		Renew:  true,
+		Lease:  r.policy.timeout,
+		Event:  Event{Transition: TransitionClaimed, Attempt: c.index + 1, Ground: ground},
+	})
+}
+
+// send executes the attempt if the claim was won, and records how it ended.
+func (r *run) send(ctx context.Context, c claim) error {
+	if c.index >= len(r.in.Attempts) || r.in.Attempts[c.index].Token != c.token {
+		return nil
+	}
+	left := r.policy.timeout - r.since(c.started)
+	if why := r.holdBack(ctx, c, left); why != "" {
+		return r.end(ctx, c, Attempt{Ending: EndingUnsent, Detail: why})
+	}
+
+	sendCtx, cancel := r.Clock.WithTimeout(ctx, left)
+	receipt, err := r.steps.execute(sendCtx, &r.in)
+	cancel()
+	if r.cause = err; err != nil {
+		return r.end(ctx, c, endingOf(err))
+	}
+	receipt.Attempt = c.index + 1
+	return r.commit(ctx, []Receipt{receipt})
+}
+
+// holdBack says why a claim that was won must not be sent after all, if it must not.
+func (r *run) holdBack(ctx context.Context, c claim, left time.Duration) string {
+	attempt := r.in.Attempts[c.index]
+	switch {
+	case left <= 0:
+		return "the deadline passed before the request was sent"
+	case ctx.Err() != nil:
+		return "the caller left before the request was sent"
+	case r.in.Status != StatusPending || c.index != len(r.in.Attempts)-1:
+		return "the intent moved on before the request was sent"
+	case attempt.Ground == GroundDeduplication && !r.policy.dropsRepeat(&r.in, r.in.Deadline):
+		// The ground was weighed on an estimate, and the claim was stored later than that.
+		return "the provider's key would have expired before the request landed"
+	}
+	return ""
+}
+
+func endingOf(err error) Attempt {
+	end := Attempt{Ending: EndingDoubt, Detail: storable(err.Error(), maxDetail)}
+	var refusal *Refusal
+	switch {
+	case errors.Is(err, ErrStoredFailure):
+		end.Ending, end.KeySpent = EndingStoredError, true
+	case errors.Is(err, ErrExists):
+		end.Ending = EndingExists
+	case errors.As(err, &refusal):
+		end.Ending, end.KeySpent = EndingRejected, refusal.Stored
+		if refusal.Temporary {
+			end.Ending, end.RetryAfter = EndingRefused, min(refusal.RetryAfter, maxDuration)
+		}
+	}
+	return end
+}
+
+// end records an attempt that brought no effect. That is true at any version,
+// and settles no attempt but this one.
+func (r *run) end(ctx context.Context, c claim, end Attempt) error {
+	return r.insist(ctx, func(context.Context) (Write, error) {
+		next := r.in
+		if next.Attempts[c.index].Ending != EndingOpen {
+			return Write{}, errSettled
+		}
+		next.Attempts = slices.Clone(next.Attempts)
+		a := &next.Attempts[c.index]
+		a.Ending, a.KeySpent, a.RetryAfter, a.Detail = end.Ending, end.KeySpent, end.RetryAfter, end.Detail
+		if next.Status == StatusEscalated && len(next.Effects) == 0 && !next.inDoubt() {
+			next.Status, next.Reason = StatusPending, ""
+		}
+		return Write{
+			Intent: next,
+			// The owner sends nothing more, so the bounds can count from now.
+			Renew: c.index == len(next.Attempts)-1,
+			Event: Event{Transition: TransitionEnded, Attempt: c.index + 1, Detail: string(end.Ending) + ": " + end.Detail},
+		}, nil
+	})
+}
+
+// keySpent reports whether the provider would only repeat an answer for the current key.
+func (in *Intent) keySpent() bool {
+	current := in.lastAttempt().Generation
+	return slices.ContainsFunc(in.Attempts, func(a Attempt) bool { return a.KeySpent && a.Generation == current })
+}
+
+func (in *Intent) attemptSummary() string {
+	last := in.lastAttempt()
+	if last.Ending == EndingOpen {
+		return fmt.Sprintf("attempt %d was claimed and never reported back", len(in.Attempts))
+	}
+	return fmt.Sprintf("attempt %d: %s", len(in.Attempts), last.Detail)
+}

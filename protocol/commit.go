@@ -1,0 +1,97 @@
+package protocol
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// commit stores news of effects, and any stored receipts, with their state and
+// memory. Evidence for an effect is good at any version, so it never gives way
+// to another writer: it merges with what that writer stored.
+func (r *run) commit(ctx context.Context, news []Receipt) error {
+	err := r.insist(ctx, func(ctx context.Context) (Write, error) { return r.buildCommit(ctx, news) })
+	if err == nil {
+		return nil
+	}
+	if errors.Is(err, errBadResult) && len(news) == 0 && len(r.in.Receipts) == 1 && r.in.Receipts[0].Revision == operatorRevision {
+		// Only the application can tell whether an operator's result fits, so it goes back to them.
+		r.in.Receipts = nil
+		return r.conclude(ctx, StatusEscalated, TransitionEscalated, "the operator's decision cannot be committed: "+err.Error())
+	}
+	if keepErr := r.insist(ctx, func(context.Context) (Write, error) { return r.buildReceipt(news, err) }); keepErr != nil {
+		err = fmt.Errorf("%w; storing the receipt failed too: %w", err, keepErr)
+	}
+	known, changed := r.policy.merge(r.in.Effects, slices.Concat(r.in.Receipts, news))
+	if !changed {
+		return nil // a write that was reported as failed has landed after all
+	}
+	r.uncommitted = known
+	return fmt.Errorf("%w: %w", ErrUncommitted, err)
+}
+
+func (r *run) buildCommit(ctx context.Context, news []Receipt) (Write, error) {
+	effects, changed := r.policy.merge(r.in.Effects, slices.Concat(r.in.Receipts, news))
+	if !changed && len(r.in.Receipts) == 0 {
+		return Write{}, errSettled
+	}
+	w := Write{Intent: r.in, Event: Event{Transition: TransitionCommitted, Detail: describe(effects)}}
+	if r.in.Status.Final() || len(r.in.Effects) > 0 {
+		w.Event.Transition = TransitionCorrected
+	}
+	next := &w.Intent
+	next.Effects, next.Receipts, next.Resend = effects, nil, false
+	next.markReplied(effects)
+	switch n := standing(effects); {
+	case n == 0:
+		next.Status, next.Reason = StatusNotApplied, "reversed by the provider"
+	case n > max(1, next.Accepted):
+		next.Status, next.Reason = StatusEscalated, fmt.Sprintf("the action took effect %d times", n)
+	default:
+		next.Status, next.Reason = StatusApplied, ""
+	}
+	next.Due = r.policy.due(next)
+	err := r.addRecords(ctx, &w)
+	return w, err
+}
+
+// buildReceipt keeps effects that could not be committed, for recovery to commit from.
+func (r *run) buildReceipt(news []Receipt, cause error) (Write, error) {
+	known, _ := r.policy.merge(r.in.Effects, r.in.Receipts)
+	if _, changed := r.policy.merge(known, news); !changed {
+		return Write{}, errSettled
+	}
+	next := r.in
+	next.Receipts, _ = r.policy.merge(next.Receipts, news)
+	next.markReplied(news)
+	if !next.Status.Final() && len(next.Effects) == 0 {
+		next.Status, next.Reason = StatusCommitting, ""
+	}
+	next.Due = next.ReadAt
+	return Write{Intent: next, Event: Event{Transition: TransitionReceived, Detail: describe(news) + "; not committed: " + cause.Error()}}, nil
+}
+
+func (in *Intent) markReplied(receipts []Receipt) {
+	for _, r := range receipts {
+		if r.Attempt > 0 && in.Attempts[r.Attempt-1].Ending == EndingOpen {
+			in.Attempts = slices.Clone(in.Attempts)
+			in.Attempts[r.Attempt-1].Ending = EndingReplied
+		}
+	}
+}
+
+func describe(receipts []Receipt) string {
+	parts := make([]string, len(receipts))
+	for i, r := range receipts {
+		parts[i] = r.Evidence
+		if r.ID != "" {
+			parts[i] = r.ID + ": " + r.Evidence
+		}
+		if r.Reversed {
+			parts[i] += " (reversed)"
+		}
+	}
+	return strings.Join(parts, "; ")
+}

@@ -1,0 +1,114 @@
+package protocol
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"sync"
+	"time"
+)
+
+// Config holds an engine's parts. Only Store is required.
+type Config struct {
+	Store Store
+	// Embedder embeds memories. Default [Lexical].
+	Embedder Embedder
+	// Clock defaults to [SystemClock].
+	Clock Clock
+	// Rand supplies claim tokens, to many goroutines at once. Default crypto/rand.
+	Rand io.Reader
+	// Logger gets escalations and corrections as warnings, and other transitions
+	// at debug level. It never gets a request or a result. Default slog.Default().
+	Logger *slog.Logger
+
+	// Patience is how long Do waits for another caller, or for a ground, before
+	// it returns ErrPending. Default 1 min.
+	Patience time.Duration
+	// Poll is the first pause between a waiting caller's reads; it doubles. Default 1 ms.
+	Poll time.Duration
+	// ClockMargin covers steps in the store's clock and offsets between its nodes.
+	// Default 1 s, twice what CockroachDB allows.
+	ClockMargin time.Duration
+	// StepTimeout bounds each verification and each commit. Default 1 min.
+	StepTimeout time.Duration
+}
+
+// Engine runs registered actions against one store. It is safe for concurrent
+// use, starts no goroutine, and any number of engines may share a store.
+type Engine struct {
+	config Config
+
+	mu    sync.RWMutex
+	kinds []kind
+}
+
+// kind is a registered action with its types erased.
+type kind struct {
+	name   string
+	policy *policy
+	bind   func(*Intent) (steps, error)
+}
+
+// New returns an engine, or ErrInvalid.
+func New(config Config) (*Engine, error) {
+	if config.Store == nil {
+		return nil, fmt.Errorf("%w: Config.Store is nil", ErrInvalid)
+	}
+	if err := errors.Join(
+		checkDuration("Patience", config.Patience),
+		checkDuration("Poll", config.Poll),
+		checkDuration("ClockMargin", config.ClockMargin),
+		checkDuration("StepTimeout", config.StepTimeout),
+	); err != nil {
+		return nil, err
+	}
+	if config.Embedder == nil {
+		config.Embedder = Lexical{}
+	}
+	if config.Clock == nil {
+		config.Clock = SystemClock{}
+	}
+	if config.Rand == nil {
+		config.Rand = rand.Reader
+	}
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	config.Patience = cmp.Or(config.Patience, time.Minute)
+	config.Poll = cmp.Or(config.Poll, time.Millisecond)
+	config.ClockMargin = cmp.Or(config.ClockMargin, time.Second)
+	config.StepTimeout = cmp.Or(config.StepTimeout, time.Minute)
+	return &Engine{config: config}, nil
+}
+
+// Recall returns up to limit memories of the scope that are nearest to text, nearest first.
+func (e *Engine) Recall(ctx context.Context, scope, text string, limit int) ([]Match, error) {
+	if err := checkName("scope", scope, maxName); err != nil {
+		return nil, err
+	}
+	vector, err := e.config.Embedder.Embed(ctx, text)
+	if err != nil {
+		return nil, fmt.Errorf("embed the query: %w", err)
+	}
+	return e.config.Store.Recall(ctx, Query{Scope: scope, Model: e.config.Embedder.Model(), Vector: vector, Limit: limit})
+}
+
+func (e *Engine) register(k kind) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, known := range e.kinds {
+		if known.name == k.name {
+			return fmt.Errorf("%w: kind %q is already registered", ErrInvalid, k.name)
+		}
+	}
+	e.kinds = append(e.kinds, k)
+	return nil
+}
+
+func (e *Engine) registered() []kind {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	return e.kinds
+}

@@ -1,0 +1,155 @@
+package protocol
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// look is the outcome of one verification.
+type look struct {
+	finding
+	// taken is false if no verification was made.
+	taken bool
+	err   error
+}
+
+// move is what to do next about an intent that has no known effect. Exactly one
+// field is set.
+type move struct {
+	send     Ground
+	wait     time.Time
+	close    string
+	escalate string
+}
+
+// weigh decides the next move. It is a pure function: the look began after
+// in.ReadAt, and the store's clock has not yet passed latest.
+func (p *policy) weigh(in *Intent, l look, latest time.Time) move {
+	last := in.lastAttempt()
+	switch {
+	case in.Resend:
+		return move{send: GroundOperator}
+	case last.Ending == EndingOpen && in.ReadAt.Before(in.Deadline):
+		return move{wait: in.Deadline}
+	}
+
+	// Another attempt is pointless after these, even where it would be safe.
+	stop := last.Ending == EndingRejected || last.Ending == EndingExists || len(in.Attempts) >= p.maxAttempts
+	retryAt := p.retryAt(in)
+	send := func(ground Ground) move {
+		switch {
+		case stop:
+			return move{close: in.attemptSummary()}
+		case in.ReadAt.Before(retryAt):
+			return move{wait: retryAt}
+		}
+		return move{send: ground}
+	}
+
+	unbounded := slices.ContainsFunc(in.Attempts, func(a Attempt) bool { return a.inDoubt() && a.Ending == EndingStoredError })
+	sinceSent := latest.Sub(in.earliest(Attempt.inDoubt)) + p.margin
+	provable := !unbounded && p.ProvesAbsence(in.ReadAt.Sub(in.Deadline)-p.margin, sinceSent)
+	horizon := p.horizon(in)
+	switch {
+	case !in.inDoubt():
+		return send(GroundRefusal)
+	case provable && l.absent:
+		return send(GroundAbsence)
+	case !stop && !unbounded && !in.keySpent() && p.dropsRepeat(in, later(latest, retryAt).Add(p.timeout)):
+		return send(GroundDeduplication)
+	case in.ReadAt.Before(horizon):
+		return move{wait: horizon}
+	case p.canVerify && !l.taken:
+		return move{wait: in.ReadAt}
+	case l.err != nil && (provable || in.ReadAt.Before(horizon.Add(3*p.timeout))):
+		// A read that works may still bring a ground. Where it could only bring
+		// evidence, it gets a few more chances before a person is called.
+		return move{wait: p.nextLook(in)}
+	}
+	return move{escalate: in.attemptSummary() + "; " + p.whyNoGround(l, unbounded, provable)}
+}
+
+func (p *policy) whyNoGround(l look, unbounded, provable bool) string {
+	switch {
+	case unbounded:
+		return "the provider may still act on a request that it reported as failed"
+	case !p.canVerify:
+		return "the action has no verifier"
+	case l.err != nil:
+		return "verification fails: " + l.err.Error()
+	case !l.absent:
+		return "the evidence proves nothing: " + cmp.Or(l.note, "the verifier found neither an effect nor its absence")
+	case !provable && p.Retention > 0:
+		return "no effect was found, but the evidence may no longer be retained"
+	}
+	return "no effect was found, but the provider declares no bounds within which one must show"
+}
+
+// dropsRepeat reports whether a repeat sent by this deadline is deduplicated.
+func (p *policy) dropsRepeat(in *Intent, deadline time.Time) bool {
+	current := in.lastAttempt().Generation
+	firstUse := in.earliest(func(a Attempt) bool { return a.Generation == current })
+	return p.deduplicates(deadline.Sub(firstUse) + p.margin)
+}
+
+// horizon is when every attempt so far has landed and shows, if the bounds hold.
+func (p *policy) horizon(in *Intent) time.Time { return in.Deadline.Add(p.Landing + p.Lag + p.margin) }
+
+// retryAt is the earliest time for another attempt.
+func (p *policy) retryAt(in *Intent) time.Time {
+	last := in.lastAttempt()
+	if last.Ending == EndingOpen {
+		return in.Deadline
+	}
+	pause := p.backoff
+	for n := 1; n < len(in.Attempts) && pause < time.Hour; n++ {
+		pause *= 2
+	}
+	return in.Deadline.Add(max(pause, last.RetryAfter))
+}
+
+// nextLook spaces a sweep's verifications further apart as the intent ages.
+func (p *policy) nextLook(in *Intent) time.Time {
+	return in.ReadAt.Add(max(p.timeout, min(in.ReadAt.Sub(in.Deadline)/2, 24*time.Hour)))
+}
+
+// watchUntil is how long a closed intent is rechecked: zero if not at all.
+func (p *policy) watchUntil(in *Intent) time.Time {
+	var period time.Duration
+	if slices.ContainsFunc(in.Attempts, Attempt.doubtful) {
+		period = p.recheck
+	}
+	if standing(in.Effects) > 0 {
+		period = max(period, p.Reversal)
+	}
+	if slices.ContainsFunc(in.Effects, func(e Receipt) bool { return e.Provisional && !e.Reversed }) {
+		period = 10 * maxDuration
+	}
+	if period == 0 || !p.canVerify {
+		return time.Time{}
+	}
+	return p.horizon(in).Add(period)
+}
+
+// due is when a sweep should next look at an intent that is final or escalated.
+func (p *policy) due(in *Intent) time.Time {
+	if in.Status == StatusEscalated {
+		return p.nextLook(in)
+	}
+	return earlier(p.watchUntil(in), p.nextLook(in))
+}
+
+func earlier(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

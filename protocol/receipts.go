@@ -1,0 +1,41 @@
+package protocol
+
+import "slices"
+
+// merge folds news into the known effects, and reports whether any of it was
+// new. Known effects keep their positions.
+func (p *policy) merge(known, news []Receipt) (merged []Receipt, changed bool) {
+	merged = slices.Clone(known)
+	for _, n := range news {
+		i := p.match(merged, n)
+		if i < 0 {
+			merged, changed = append(merged, n), true
+			continue
+		}
+		old := merged[i]
+		if supersedes(n, old) {
+			merged[i], changed = n, true
+		}
+		// Each side may know something about the effect's identity that the other lacks.
+		merged[i].ID = max(old.ID, n.ID)
+		merged[i].Attempt = max(old.Attempt, n.Attempt)
+	}
+	return merged, changed
+}
+
+// match returns the position of the effect that n is news of, or -1.
+func (p *policy) match(known []Receipt, n Receipt) int {
+	if i := slices.IndexFunc(known, func(k Receipt) bool { return n.ID != "" && k.ID == n.ID }); i >= 0 {
+		return i
+	}
+	replays := p.UniqueName || p.KeyLifetime > 0
+	return slices.IndexFunc(known, func(k Receipt) bool {
+		twoIDs := k.ID != "" && n.ID != ""
+		twoReplies := k.Attempt > 0 && n.Attempt > 0 && k.Attempt != n.Attempt && !replays
+		return !twoIDs && !twoReplies
+	})
+}
+
+func supersedes(n, old Receipt) bool {
+	return !old.Reversed && (n.Reversed || n.Revision > old.Revision || n.Revision == old.Revision && old.Provisional && !n.Provisional)
+}
