@@ -1,0 +1,94 @@
+package faults
+
+import (
+	"slices"
+	"time"
+)
+
+// Injector decides whether a step meets a fault. It is the only place that does,
+// for every runner. It is not safe for concurrent use.
+type Injector struct {
+	aims []aim
+	// spell is the longest that a lasting fault goes on.
+	spell   time.Duration
+	lasting []lasting
+	calm    bool
+}
+
+// aim is a planned fault, and how near it is to firing.
+type aim struct {
+	Fault
+	seen  int
+	fired bool
+}
+
+// lasting is a fault that goes on until the actor that met it ends, or its time is up.
+type lasting struct {
+	kind  Kind
+	actor string
+	step  Step
+	until time.Duration
+}
+
+// NewInjector returns an injector for one run, whose lasting faults go on for at most spell.
+func NewInjector(plan Plan, spell time.Duration) *Injector {
+	in := &Injector{aims: make([]aim, len(plan)), spell: spell}
+	for i, f := range plan {
+		in.aims[i].Fault = f
+	}
+	return in
+}
+
+// Decide returns the fault that the actor's step meets at this time, or None.
+func (in *Injector) Decide(actor string, step Step, now time.Duration) Kind {
+	if in.calm {
+		return None
+	}
+	kind := None
+	for i := range in.aims {
+		a := &in.aims[i]
+		if a.fired || a.Actor != "" && a.Actor != actor || !step.matches(a.Step) {
+			continue
+		}
+		if a.seen++; a.seen == a.Skip+1 && kind == None && a.Kind.Fits(step) {
+			a.fired, kind = true, a.Kind
+		}
+	}
+	if kind.Lasting() {
+		in.lasting = append(in.lasting, lasting{kind, actor, step, now + in.spell})
+	}
+	if kind != None {
+		return kind
+	}
+	for _, l := range in.lasting {
+		if now < l.until && l.covers(actor, step) {
+			return l.kind
+		}
+	}
+	return None
+}
+
+func (l *lasting) covers(actor string, step Step) bool {
+	if l.kind == Outage || l.kind == ReadOnly {
+		return step.Seam == l.step.Seam && l.kind.Fits(step)
+	}
+	return actor == l.actor && step.Name == l.step.Name
+}
+
+// Ended lifts the lasting faults that began at one of the actor's steps.
+func (in *Injector) Ended(actor string) {
+	in.lasting = slices.DeleteFunc(in.lasting, func(l lasting) bool { return l.actor == actor })
+}
+
+// Calm ends all faults for good.
+func (in *Injector) Calm() { in.calm = true }
+
+// Unfired returns the planned faults that have not struck. A run with any proves nothing.
+func (in *Injector) Unfired() (plan Plan) {
+	for _, a := range in.aims {
+		if !a.fired {
+			plan = append(plan, a.Fault)
+		}
+	}
+	return plan
+}

@@ -1,0 +1,141 @@
+package faults
+
+import (
+	"context"
+	"errors"
+
+	"github.com/anchor-harness/anchor/protocol"
+	"github.com/anchor-harness/anchor/scenarios/provider"
+)
+
+// What a subject sees of a fault. A lost request, a lost reply and a late
+// delivery all look the same, as they do in life.
+var (
+	ErrNoReply     = errors.New("the connection was lost before a reply came")
+	ErrAmbiguous   = errors.New("the server failed, and the result is ambiguous")
+	ErrUnavailable = errors.New("the service is unavailable")
+	ErrRolledBack  = errors.New("the write failed, and the transaction was rolled back")
+	ErrKilled      = errors.New("the process was killed")
+)
+
+// Gate is a runner's hold on one actor. The seams make what happens to a call;
+// the gate makes what happens to the process: kills, freezes and other workers.
+type Gate interface {
+	// Enter comes before a step, blocks for as long as the runner likes, and
+	// returns the fault that the step meets. An error means that the actor is dead.
+	Enter(step Step) (Kind, error)
+	// Leave comes after a step that was entered. An error means that the actor is dead.
+	Leave(step Step, fault Kind, outcome Outcome) error
+	// Hold takes a store call that was held back, to be made later.
+	Hold(step Step, deliver func())
+}
+
+// Outcome is what the other side made of a call, whether or not the caller hears of it.
+type Outcome struct {
+	Detail string
+	Count  int
+	Err    string
+}
+
+// through makes one call under whatever fault it meets. The call itself sees
+// the fault too, for those that only it can make.
+func through[T any](gate Gate, step Step, call func(Kind) (T, Outcome, error)) (T, error) {
+	var zero T
+	fault, err := gate.Enter(step)
+	if err != nil {
+		return zero, err
+	}
+
+	var (
+		value   T
+		outcome Outcome
+	)
+	switch fault {
+	case LoseRequest:
+		err = ErrNoReply
+	case Outage, ReadOnly:
+		err = ErrUnavailable
+	default:
+		if value, outcome, err = call(fault); err != nil {
+			outcome = Outcome{Err: err.Error()}
+		}
+	}
+	if dead := gate.Leave(step, fault, outcome); dead != nil {
+		return zero, dead
+	}
+
+	switch {
+	case fault == LoseReply, fault == LoseReplies, fault == Delay:
+		return zero, ErrNoReply
+	case fault == ErrorAfter && err == nil:
+		return zero, ErrAmbiguous
+	}
+	return value, err
+}
+
+var (
+	actStep    = Step{Seam: Provider, Name: provider.ActStep, Writes: true, Holdable: true}
+	listStep   = Step{Seam: Provider, Name: provider.ListStep}
+	cancelStep = Step{Seam: Provider, Name: provider.CancelStep, Writes: true}
+	embedStep  = Step{Seam: Embedder, Name: "embedder.embed"}
+)
+
+// ProviderSeam is the provider as one actor reaches it.
+type ProviderSeam struct {
+	Gate     Gate
+	Provider *provider.Provider
+}
+
+// Act implements [provider.API].
+func (s *ProviderSeam) Act(_ context.Context, request provider.Request) (provider.Entry, error) {
+	return through(s.Gate, actStep, func(fault Kind) (provider.Entry, Outcome, error) {
+		twist := provider.Straight
+		switch fault {
+		case Delay:
+			s.Provider.Hold(request)
+			return provider.Entry{}, Outcome{}, nil
+		case Refuse:
+			twist = provider.Refuse
+		case ErrorAfter:
+			twist = provider.FailAfter
+		case Reverse:
+			twist = provider.ReverseLater
+		}
+		entry, err := s.Provider.Receive(request, twist)
+		outcome := Outcome{Detail: entry.ID, Count: 1}
+		if entry.Replayed {
+			outcome.Count = 0
+		}
+		return entry, outcome, err
+	})
+}
+
+// List implements [provider.API].
+func (s *ProviderSeam) List(_ context.Context, query provider.Query) (provider.Page, error) {
+	return through(s.Gate, listStep, func(Kind) (provider.Page, Outcome, error) {
+		page, err := s.Provider.List(query)
+		return page, Outcome{Count: len(page.Entries)}, err
+	})
+}
+
+// Cancel implements [provider.API].
+func (s *ProviderSeam) Cancel(_ context.Context, id string) error {
+	_, err := through(s.Gate, cancelStep, func(Kind) (struct{}, Outcome, error) {
+		return struct{}{}, Outcome{Detail: id}, s.Provider.Cancel(id)
+	})
+	return err
+}
+
+// EmbedderSeam is an embedder as one actor reaches it.
+type EmbedderSeam struct {
+	Gate Gate
+	protocol.Embedder
+}
+
+// Embed implements [protocol.Embedder].
+func (s *EmbedderSeam) Embed(ctx context.Context, text string) (protocol.Vector, error) {
+	return through(s.Gate, embedStep, func(Kind) (protocol.Vector, Outcome, error) {
+		vector, err := s.Embedder.Embed(ctx, text)
+		return vector, Outcome{}, err
+	})
+}

@@ -1,0 +1,150 @@
+package faults
+
+import (
+	"context"
+	"time"
+
+	"github.com/anchor-harness/anchor/protocol"
+	"github.com/anchor-harness/anchor/scenarios/subject"
+)
+
+// StoreSeam is a protocol store as one actor reaches it. A write is the step
+// "store.claim", "store.commit" or "store.update", and also "store.remember" if
+// it holds a memory.
+type StoreSeam struct {
+	Gate  Gate
+	Store protocol.Store
+}
+
+// Write implements [protocol.Store].
+func (s *StoreSeam) Write(ctx context.Context, w protocol.Write) (protocol.Intent, error) {
+	step := Step{Seam: Store, Name: "store.update", Writes: true, Holdable: w.Join == nil}
+	switch w.Event.Transition {
+	case protocol.TransitionClaimed:
+		step.Name = "store.claim"
+	case protocol.TransitionCommitted, protocol.TransitionCorrected:
+		step.Name = "store.commit"
+	}
+	if w.Memory != nil {
+		step.Alias = "store.remember"
+	}
+	return through(s.Gate, step, func(fault Kind) (protocol.Intent, Outcome, error) {
+		switch fault {
+		case Delay:
+			s.hold(ctx, step, w)
+			return protocol.Intent{}, Outcome{}, nil
+		case RollBack:
+			// Join runs last, so the real transaction has made all its writes when it fails.
+			w.Join = func(context.Context, protocol.Tx) error { return ErrRolledBack }
+		}
+		in, err := s.Store.Write(ctx, w)
+		outcome := Outcome{Detail: w.Event.Detail}
+		if w.Event.Transition == protocol.TransitionClaimed {
+			outcome = Outcome{Detail: string(w.Event.Ground), Count: w.Event.Attempt}
+		}
+		return in, outcome, err
+	})
+}
+
+func (s *StoreSeam) hold(ctx context.Context, step Step, w protocol.Write) {
+	s.Gate.Hold(step, func() { _, _ = s.Store.Write(context.WithoutCancel(ctx), w) })
+}
+
+// Get implements [protocol.Store].
+func (s *StoreSeam) Get(ctx context.Context, key protocol.Key) (protocol.Intent, error) {
+	return through(s.Gate, Step{Seam: Store, Name: "store.get"}, func(Kind) (protocol.Intent, Outcome, error) {
+		in, err := s.Store.Get(ctx, key)
+		return in, Outcome{Detail: string(in.Status)}, err
+	})
+}
+
+// Due implements [protocol.Store].
+func (s *StoreSeam) Due(ctx context.Context, kinds []string, limit int) ([]protocol.Intent, error) {
+	return through(s.Gate, Step{Seam: Store, Name: "store.due"}, func(Kind) ([]protocol.Intent, Outcome, error) {
+		due, err := s.Store.Due(ctx, kinds, limit)
+		return due, Outcome{Count: len(due)}, err
+	})
+}
+
+// Reschedule implements [protocol.Store].
+func (s *StoreSeam) Reschedule(ctx context.Context, key protocol.Key, version int64, due time.Time) error {
+	_, err := chore(s.Gate, "store.reschedule", func() (struct{}, error) {
+		return struct{}{}, s.Store.Reschedule(ctx, key, version, due)
+	})
+	return err
+}
+
+// Decay implements [protocol.Store].
+func (s *StoreSeam) Decay(ctx context.Context, limit int) (int, error) {
+	return chore(s.Gate, "store.decay", func() (int, error) { return s.Store.Decay(ctx, limit) })
+}
+
+// List implements [protocol.Store].
+func (s *StoreSeam) List(ctx context.Context, filter protocol.Filter) ([]protocol.Intent, error) {
+	return read(s.Gate, "store.list", func() ([]protocol.Intent, error) { return s.Store.List(ctx, filter) })
+}
+
+// Count implements [protocol.Store].
+func (s *StoreSeam) Count(ctx context.Context, status protocol.Status) (int, error) {
+	return read(s.Gate, "store.count", func() (int, error) { return s.Store.Count(ctx, status) })
+}
+
+// History implements [protocol.Store].
+func (s *StoreSeam) History(ctx context.Context, key protocol.Key) ([]protocol.Event, error) {
+	return read(s.Gate, "store.history", func() ([]protocol.Event, error) { return s.Store.History(ctx, key) })
+}
+
+// State implements [protocol.Store].
+func (s *StoreSeam) State(ctx context.Context, scope, resource string) (protocol.State, error) {
+	return read(s.Gate, "store.state", func() (protocol.State, error) { return s.Store.State(ctx, scope, resource) })
+}
+
+// Memory implements [protocol.Store].
+func (s *StoreSeam) Memory(ctx context.Context, key protocol.Key) (protocol.Memory, error) {
+	return read(s.Gate, "store.memory", func() (protocol.Memory, error) { return s.Store.Memory(ctx, key) })
+}
+
+// Recall implements [protocol.Store].
+func (s *StoreSeam) Recall(ctx context.Context, query protocol.Query) ([]protocol.Match, error) {
+	return read(s.Gate, "store.recall", func() ([]protocol.Match, error) { return s.Store.Recall(ctx, query) })
+}
+
+func read[T any](gate Gate, name string, call func() (T, error)) (T, error) {
+	return plain(gate, Step{Seam: Store, Name: name}, call)
+}
+
+// chore is a write that changes no record.
+func chore[T any](gate Gate, name string, call func() (T, error)) (T, error) {
+	return plain(gate, Step{Seam: Store, Name: name, Writes: true}, call)
+}
+
+func plain[T any](gate Gate, step Step, call func() (T, error)) (T, error) {
+	return through(gate, step, func(fault Kind) (value T, _ Outcome, err error) {
+		if fault == RollBack {
+			return value, Outcome{}, ErrRolledBack
+		}
+		value, err = call()
+		return value, Outcome{}, err
+	})
+}
+
+// TablesSeam is a subject's own storage as one actor reaches it. Any
+// transaction may write, for all that the seam knows.
+type TablesSeam struct {
+	Gate   Gate
+	Tables subject.Tables
+}
+
+// Transact implements [subject.Tables].
+func (s *TablesSeam) Transact(ctx context.Context, name string, fn func(subject.Tx) error) error {
+	step := Step{Seam: Store, Name: "store." + name, Writes: true}
+	_, err := through(s.Gate, step, func(fault Kind) (struct{}, Outcome, error) {
+		return struct{}{}, Outcome{}, s.Tables.Transact(ctx, name, func(tx subject.Tx) error {
+			if err := fn(tx); err != nil || fault != RollBack {
+				return err
+			}
+			return ErrRolledBack
+		})
+	})
+	return err
+}

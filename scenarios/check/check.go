@@ -1,0 +1,162 @@
+// Package check judges a run. It is a pure function of the history, the ledger
+// and one snapshot of the subject's records, and takes time linear in them. It
+// never asks the subject whether it did well, and does not know its name.
+package check
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/anchor-harness/anchor/scenarios/history"
+	"github.com/anchor-harness/anchor/scenarios/provider"
+	"github.com/anchor-harness/anchor/scenarios/subject"
+)
+
+// Violation names a way in which a subject went wrong.
+type Violation string
+
+// The violations.
+const (
+	Duplicate  Violation = "duplicate"
+	Lost       Violation = "lost"
+	Forgotten  Violation = "forgotten"
+	Phantom    Violation = "phantom"
+	Denied     Violation = "denied"
+	Torn       Violation = "torn"
+	LostUpdate Violation = "lost-update"
+	Regressed  Violation = "regressed"
+	Stuck      Violation = "stuck"
+)
+
+// Violations lists them all, in the order in which they are reported.
+func Violations() []Violation {
+	return []Violation{Duplicate, Lost, Forgotten, Phantom, Denied, Torn, LostUpdate, Regressed, Stuck}
+}
+
+// Meaning explains the violation in a few words.
+func (v Violation) Meaning() string {
+	return map[Violation]string{
+		Duplicate:  "the action happened more often than was asked",
+		Lost:       "the action never happened, and nobody was told",
+		Forgotten:  "the action happened, and the records do not say so",
+		Phantom:    "the records say done, but this job caused no standing effect",
+		Denied:     "the records say failed, but the effect stands",
+		Torn:       "outcome, world state and memory disagree",
+		LostUpdate: "the recorded state misses an applied action",
+		Regressed:  "a final record changed without evidence",
+		Stuck:      "the subject never finished",
+	}[v]
+}
+
+// Verdict is the judgement on a run.
+type Verdict string
+
+// The verdicts.
+const (
+	Pass         Verdict = "pass"
+	Fail         Verdict = "fail"
+	Inconclusive Verdict = "inconclusive"
+)
+
+// Run is all that the checker sees.
+type Run struct {
+	Jobs []subject.Job `json:"jobs"`
+	// Want gives the number of effects for each job that should not have exactly one.
+	Want    map[string]int    `json:"want,omitempty"`
+	History history.History   `json:"history"`
+	Ledger  []provider.Effect `json:"ledger"`
+	// Records was read after the calm phase.
+	Records subject.Records `json:"records"`
+	// Doubts are the runner's reasons why the run cannot pass, such as a planned
+	// fault that never fired.
+	Doubts []string `json:"doubts,omitempty"`
+}
+
+// Finding is one instance of a violation.
+type Finding struct {
+	Violation Violation `json:"violation"`
+	Job       string    `json:"job,omitempty"`
+	Detail    string    `json:"detail"`
+}
+
+// Judgement is the checker's answer.
+type Judgement struct {
+	Verdict  Verdict
+	Findings []Finding
+	// Doubts say why the verdict cannot be Pass.
+	Doubts []string
+	// NotApplicable lists the checks for which the run held nothing to look at.
+	NotApplicable []Violation
+	// Effects counts what the subject caused and did not withdraw.
+	Effects     int
+	Escalations int
+}
+
+// Violations returns the distinct violations among the findings.
+func (j Judgement) Violations() []Violation {
+	return slices.DeleteFunc(Violations(), func(v Violation) bool {
+		return !slices.ContainsFunc(j.Findings, func(f Finding) bool { return f.Violation == v })
+	})
+}
+
+// Judge checks a run.
+func Judge(run Run) Judgement {
+	c := checker{Run: run, Judgement: Judgement{Doubts: slices.Clip(run.Doubts)}}
+	c.readLedger()
+	c.readHistory()
+	c.checkDuplicates()
+	if len(run.Records.Jobs) == len(run.Jobs) {
+		c.checkOutcomes()
+		c.checkState()
+	} else {
+		c.doubt("there are %d records for %d jobs", len(run.Records.Jobs), len(run.Jobs))
+	}
+	if !c.calm {
+		c.doubt("the run ended before its calm phase")
+	}
+	if c.Effects == 0 && !c.troubled && len(c.Findings) == 0 {
+		c.doubt("nothing went wrong, and yet no job had an effect")
+	}
+	c.listNotApplicable()
+
+	switch {
+	case len(c.Findings) > 0:
+		c.Verdict = Fail
+	case len(c.Judgement.Doubts) > 0:
+		c.Verdict = Inconclusive
+	default:
+		c.Verdict = Pass
+	}
+	return c.Judgement
+}
+
+type checker struct {
+	Run
+	Judgement
+	tallies []tally
+	index   map[string]int
+	// calm: the calm phase began. troubled: a fault struck or the provider refused.
+	calm, troubled, observed bool
+	// stuck: a background actor never finished, so no job counts as finished with.
+	stuck bool
+}
+
+func (c *checker) find(v Violation, job, format string, args ...any) {
+	c.Findings = append(c.Findings, Finding{Violation: v, Job: job, Detail: fmt.Sprintf(format, args...)})
+}
+
+func (c *checker) doubt(format string, args ...any) {
+	c.Judgement.Doubts = append(c.Judgement.Doubts, fmt.Sprintf(format, args...))
+}
+
+func (c *checker) listNotApplicable() {
+	if c.Records.Totals == nil {
+		if !c.Records.KeepsMemories {
+			c.NotApplicable = append(c.NotApplicable, Torn)
+		}
+		c.NotApplicable = append(c.NotApplicable, LostUpdate)
+	}
+	if !c.observed {
+		c.NotApplicable = append(c.NotApplicable, Regressed)
+	}
+}
