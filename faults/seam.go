@@ -30,6 +30,18 @@ type Gate interface {
 	Hold(step Step, deliver func())
 }
 
+// OpenGate lets every step through, unrecorded.
+type OpenGate struct{}
+
+// Enter implements [Gate].
+func (OpenGate) Enter(Step) (Kind, error) { return None, nil }
+
+// Leave implements [Gate].
+func (OpenGate) Leave(Step, Kind, Outcome) error { return nil }
+
+// Hold implements [Gate].
+func (OpenGate) Hold(_ Step, deliver func()) { deliver() }
+
 // Outcome is what the other side made of a call, whether or not the caller hears of it.
 type Outcome struct {
 	Detail string

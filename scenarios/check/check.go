@@ -88,8 +88,11 @@ type Judgement struct {
 	// NotApplicable lists the checks for which the run held nothing to look at.
 	NotApplicable []Violation
 	// Effects counts what the subject caused and did not withdraw.
-	Effects     int
+	Effects int
+	// Escalations and Failures count the jobs that the subject left to a person,
+	// and those it gave up. Both are safe, and neither gets the job done.
 	Escalations int
+	Failures    int
 }
 
 // Violations returns the distinct violations among the findings.

@@ -17,6 +17,7 @@ func (c *checker) checkOutcomes() {
 		case history.Unknown:
 			c.Escalations++
 		case history.Failed:
+			c.Failures++
 			if t.standing > 0 {
 				c.find(Denied, job, "%s is recorded as failed, but its effect stands", job)
 			}

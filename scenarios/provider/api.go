@@ -5,6 +5,7 @@ package provider
 
 import (
 	"context"
+	"errors"
 	"time"
 )
 
@@ -18,6 +19,21 @@ type API interface {
 	// Cancel withdraws an effect, such as a reservation.
 	Cancel(ctx context.Context, id string) error
 }
+
+// Unreachable is the provider of a subject's set-up and of the reading of its
+// records, which must come from what it has stored.
+type Unreachable struct{}
+
+var errUnreachable = errors.New("the provider is out of reach in Setup and Records")
+
+// Act fails.
+func (Unreachable) Act(context.Context, Request) (Entry, error) { return Entry{}, errUnreachable }
+
+// List fails.
+func (Unreachable) List(context.Context, Query) (Page, error) { return Page{}, errUnreachable }
+
+// Cancel fails.
+func (Unreachable) Cancel(context.Context, string) error { return errUnreachable }
 
 // The API's calls as steps of a history.
 const (

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/anchor-harness/anchor/protocol"
@@ -130,4 +131,20 @@ type Record struct {
 	Status history.Status `json:"status"`
 	// Remembered says that an unexpired memory holds the job's effect to stand.
 	Remembered bool `json:"remembered"`
+}
+
+// Stored lists which of the three records of the i-th job exist: "outcome",
+// "state" and "memory". State is only telling for a job that has its resource to itself.
+func (r Records) Stored(i int, job Job) string {
+	var parts []string
+	if r.Jobs[i].Status == history.Done {
+		parts = append(parts, "outcome")
+	}
+	if r.Totals[job.Resource] != 0 {
+		parts = append(parts, "state")
+	}
+	if r.Jobs[i].Remembered {
+		parts = append(parts, "memory")
+	}
+	return strings.Join(parts, ", ")
 }

@@ -1,0 +1,108 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+
+	"github.com/anchor-harness/anchor/protocol"
+	"github.com/anchor-harness/anchor/scenarios/history"
+	"github.com/anchor-harness/anchor/scenarios/subject"
+)
+
+const scope = "harness"
+
+var quiet = slog.New(slog.DiscardHandler)
+
+// Anchor returns the protocol as a subject: workers that call Do, and a sweeper.
+func Anchor() subject.Subject {
+	return subject.Subject{
+		Name:       "anchor",
+		Summary:    "intends, acts, then commits; sends again only on a ground",
+		Handle:     handle,
+		Background: []subject.Actor{{Name: "sweeper", Run: sweep}},
+		Records:    readRecords,
+	}
+}
+
+func newEngine(env *subject.Env) (*protocol.Engine, error) {
+	return protocol.New(protocol.Config{
+		Store:       env.Store,
+		Embedder:    env.Embedder,
+		Clock:       env.Clock,
+		Rand:        env.Rand,
+		Logger:      quiet,
+		Poll:        env.Pause,
+		ClockMargin: env.Pause,
+		Patience:    4 * (env.Timeout + env.Declared.Landing + env.Declared.Lag),
+	})
+}
+
+func handle(ctx context.Context, env *subject.Env, job subject.Job) (string, error) {
+	engine, err := newEngine(env)
+	if err != nil {
+		return "", err
+	}
+	op, err := protocol.Register(engine, jobAction(env))
+	if err != nil {
+		return "", err
+	}
+	result, err := op.Do(ctx, scope, job.ID, job)
+	if errors.Is(err, protocol.ErrEscalated) || errors.Is(err, protocol.ErrNotApplied) {
+		return string(result.Intent.Status), nil
+	}
+	return result.Value, err
+}
+
+func sweep(ctx context.Context, env *subject.Env) error {
+	engine, err := newEngine(env)
+	if err != nil {
+		return err
+	}
+	if _, err := protocol.Register(engine, jobAction(env)); err != nil {
+		return err
+	}
+	_, err = engine.Sweep(ctx)
+	return err
+}
+
+func readRecords(ctx context.Context, env *subject.Env, jobs []subject.Job) (subject.Records, error) {
+	records := subject.Records{Jobs: make([]subject.Record, len(jobs)), Totals: map[string]int64{}, KeepsMemories: true}
+	for i, job := range jobs {
+		key := protocol.NewKey(scope, jobKind, job.ID)
+		in, err := env.Store.Get(ctx, key)
+		if err != nil && !errors.Is(err, protocol.ErrNotFound) {
+			return records, err
+		}
+		memory, err := env.Store.Memory(ctx, key)
+		if err != nil && !errors.Is(err, protocol.ErrNotFound) {
+			return records, err
+		}
+		state, err := env.Store.State(ctx, scope, job.Resource)
+		if err != nil {
+			return records, err
+		}
+		records.Jobs[i] = subject.Record{Status: statuses[in.Status], Remembered: remembersEffect(memory.Text)}
+		records.Totals[job.Resource] = state.Total
+	}
+	return records, nil
+}
+
+var statuses = map[protocol.Status]history.Status{
+	protocol.StatusPending:    history.Pending,
+	protocol.StatusCommitting: history.Pending,
+	protocol.StatusEscalated:  history.Unknown,
+	protocol.StatusApplied:    history.Done,
+	protocol.StatusNotApplied: history.Failed,
+}
+
+// remembersEffect reads a memory, which has a line for each effect.
+func remembersEffect(memory string) bool {
+	for line := range strings.Lines(memory) {
+		if !strings.HasPrefix(line, "Reversed: ") {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,198 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+
+	"github.com/anchor-harness/anchor/scenarios/check"
+)
+
+// maxFindings is how many of one result's findings the text shows.
+const maxFindings = 5
+
+// Table writes scenarios down and subjects across, then what the words mean.
+func Table(w io.Writer, results []Result) {
+	var subjects, scenarios []string
+	cells := map[[2]string]*Result{}
+	about := map[string]*Result{}
+	for i := range results {
+		r := &results[i]
+		if !slices.Contains(subjects, r.Subject) {
+			subjects = append(subjects, r.Subject)
+		}
+		if about[r.Scenario] == nil {
+			scenarios, about[r.Scenario] = append(scenarios, r.Scenario), r
+		}
+		cells[[2]string{r.Scenario, r.Subject}] = r
+	}
+
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	row := func(columns ...string) {
+		for i, column := range columns {
+			columns[i] = Printable(column)
+		}
+		fmt.Fprintln(table, strings.Join(columns, "\t"))
+	}
+	row(append([]string{"SCENARIO", "WHAT GOES WRONG"}, subjects...)...)
+	for _, scenario := range scenarios {
+		columns := []string{scenario, about[scenario].Summary}
+		if about[scenario].BreaksBound {
+			columns[0] += " *"
+		}
+		for _, subject := range subjects {
+			columns = append(columns, cell(cells[[2]string{scenario, subject}]))
+		}
+		row(columns...)
+	}
+	_ = table.Flush()
+	Legend(w, results)
+}
+
+func cell(r *Result) string {
+	if r == nil {
+		return "-"
+	}
+	if r.Verdict == check.Inconclusive {
+		return "inconclusive"
+	}
+	text := "pass " + count(r.Effects, "effect", "effects")
+	if r.Verdict == check.Fail {
+		text = "FAIL " + count(r.Effects, "effect", "effects") + ", " + join(r.Violations, ", ")
+	}
+	if r.Escalations > 0 {
+		text += ", escalated"
+	}
+	if r.Failures > 0 {
+		text += ", gave up"
+	}
+	return text
+}
+
+// Legend explains the words that these results use.
+func Legend(w io.Writer, results []Result) {
+	fmt.Fprintln(w)
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	explain := func(word, meaning string, used func(Result) bool) {
+		if slices.ContainsFunc(results, used) {
+			fmt.Fprintf(table, "  %s\t%s\n", word, meaning)
+		}
+	}
+	explain("effect", "a change that really happened, counted in the provider's ledger; a job asks for one", func(Result) bool { return true })
+	for _, v := range check.Violations() {
+		explain(string(v), v.Meaning(), func(r Result) bool { return slices.Contains(r.Violations, v) })
+	}
+	explain("escalated", "the subject asked a person to decide; it never excuses a duplicate", func(r Result) bool { return r.Escalations > 0 })
+	explain("gave up", "the subject recorded the job as failed", func(r Result) bool { return r.Failures > 0 })
+	explain("inconclusive", "the run proves nothing; the reason is below", func(r Result) bool { return r.Verdict == check.Inconclusive })
+	explain("*", "breaks a time bound that the protocol assumes, on purpose, to show what that costs", func(r Result) bool { return r.BreaksBound })
+	_ = table.Flush()
+}
+
+// Stories writes what happened in each result that did not pass, or in all of
+// them. program is how the reader runs this command.
+func Stories(w io.Writer, results []Result, program string, all bool) {
+	for i := range results {
+		r := &results[i]
+		if r.Verdict == check.Pass && r.Unexpected == "" && !all {
+			continue
+		}
+		say := func(format string, args ...any) { fmt.Fprintln(w, Printable(fmt.Sprintf(format, args...))) }
+		fmt.Fprintln(w)
+		say("%s, %s: %s", r.Scenario, r.Subject, cell(r))
+		for n, sentence := range r.Story {
+			say("  %2d. %s", n+1, sentence)
+		}
+		for _, f := range r.Findings[:min(len(r.Findings), maxFindings)] {
+			say("  %s: %s", f.Violation, f.Detail)
+		}
+		if more := len(r.Findings) - maxFindings; more > 0 {
+			say("  and %s", count(more, "more finding", "more findings"))
+		}
+		for _, doubt := range r.Doubts {
+			say("  inconclusive: %s", doubt)
+		}
+		if r.Unexpected != "" {
+			say("  UNEXPECTED: %s", r.Unexpected)
+		}
+		if r.Verdict == check.Fail && r.Replay != "" {
+			say("  %s replay '%s'", program, r.Replay)
+		}
+	}
+}
+
+// Totals writes one line for each subject, and whether that was to be expected.
+func Totals(w io.Writer, results []Result) {
+	type total struct {
+		verdicts      map[check.Verdict]int
+		escalations   int
+		brokenBounds  int
+		notApplicable []check.Violation
+	}
+	var subjects []string
+	totals := map[string]*total{}
+	documented, unexpected := 0, 0
+	for i := range results {
+		r := &results[i]
+		if totals[r.Subject] == nil {
+			subjects, totals[r.Subject] = append(subjects, r.Subject), &total{verdicts: map[check.Verdict]int{}, notApplicable: check.Violations()}
+		}
+		t := totals[r.Subject]
+		t.verdicts[r.Verdict]++
+		t.escalations += r.Escalations
+		t.notApplicable = slices.DeleteFunc(t.notApplicable, func(v check.Violation) bool { return !slices.Contains(r.NotApplicable, v) })
+		if r.Verdict == check.Fail && r.BreaksBound {
+			t.brokenBounds++
+		}
+		if r.Documented {
+			documented++
+		}
+		if r.Unexpected != "" {
+			unexpected++
+		}
+	}
+
+	fmt.Fprintln(w)
+	for _, subject := range subjects {
+		t := totals[subject]
+		text := fmt.Sprintf("%s: %d pass, %d fail", subject, t.verdicts[check.Pass], t.verdicts[check.Fail])
+		if t.brokenBounds > 0 {
+			text += fmt.Sprintf(" (%d with a bound broken on purpose)", t.brokenBounds)
+		}
+		if n := t.verdicts[check.Inconclusive]; n > 0 {
+			text += fmt.Sprintf(", %d inconclusive", n)
+		}
+		text += "; " + count(t.escalations, "escalation", "escalations")
+		if len(t.notApplicable) > 0 && t.verdicts[check.Pass]+t.verdicts[check.Fail] > 0 {
+			text += "; not applicable: " + join(t.notApplicable, ", ")
+		}
+		fmt.Fprintln(w, Printable(text))
+	}
+	switch {
+	case unexpected > 0:
+		fmt.Fprintf(w, "Not as documented: %s, marked UNEXPECTED above.\n", count(unexpected, "result", "results"))
+	case documented == len(results) && ExitCode(results) == ExitOK:
+		fmt.Fprintln(w, "Every outcome is the documented one, the failures included.")
+	}
+}
+
+func join(violations []check.Violation, separator string) string {
+	names := make([]string, len(violations))
+	for i, v := range violations {
+		names[i] = string(v)
+	}
+	return strings.Join(names, separator)
+}
+
+// Printable keeps other people's text from moving the cursor or starting a line of its own.
+func Printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
+			return ' '
+		}
+		return r
+	}, text)
+}
