@@ -53,7 +53,7 @@ func (r *run) advance(ctx context.Context, verify bool) (wake time.Time, l look,
 		}
 
 		l = look{}
-		if verify && (r.in.inDoubt() || len(r.in.Effects) > 0) {
+		if verify && (r.in.inDoubt() || r.in.Resend || len(r.in.Effects) > 0) {
 			l = r.look(ctx)
 		}
 		if len(l.effects) > 0 || len(r.in.Effects) > 0 {
