@@ -19,6 +19,7 @@ const (
 	LoseRequest Kind = "lose-request" // the call never arrives
 	LoseReply   Kind = "lose-reply"   // it takes effect, and the reply never arrives
 	ErrorAfter  Kind = "error-after"  // it takes effect, and the reply is a server error
+	ErrorBefore Kind = "error-before" // the reply is a server error, and the provider acts later all the same
 	Delay       Kind = "delay"        // the caller gives up, and the call arrives later
 	Refuse      Kind = "refuse"       // the provider turns it down for now
 	Reverse     Kind = "reverse"      // it takes effect, and the provider undoes it later
@@ -39,7 +40,7 @@ const (
 // Kinds lists every kind of fault.
 func Kinds() []Kind {
 	return []Kind{
-		KillBefore, KillAfter, LoseRequest, LoseReply, ErrorAfter, Delay, Refuse, Reverse, Rival,
+		KillBefore, KillAfter, LoseRequest, LoseReply, ErrorAfter, ErrorBefore, Delay, Refuse, Reverse, Rival,
 		FreezeBefore, FreezeAfter, SecondWorker, Redeliver, LoseReplies, RollBack, Outage, ReadOnly,
 	}
 }
@@ -89,7 +90,7 @@ func (k Kind) Fits(step Step) bool {
 		return step.Writes
 	case Delay:
 		return step.Holdable
-	case Refuse, Reverse:
+	case Refuse, Reverse, ErrorBefore:
 		return step.Seam == Provider && step.Holdable
 	case Rival:
 		return step.Seam == Provider

@@ -110,6 +110,8 @@ func (s *ProviderSeam) Act(_ context.Context, request provider.Request) (provide
 			twist = provider.Refuse
 		case ErrorAfter:
 			twist = provider.FailAfter
+		case ErrorBefore:
+			twist = provider.FailBefore
 		case Reverse:
 			twist = provider.ReverseLater
 		}

@@ -16,6 +16,7 @@ const (
 	Straight     Twist = iota
 	Refuse             // answer Busy, and do nothing
 	FailAfter          // apply it, and answer Internal
+	FailBefore         // answer Internal, and apply it once Landing has passed
 	ReverseLater       // apply it, and undo it once Reversal has passed
 )
 
@@ -165,8 +166,21 @@ func (p *Provider) receive(request Request, twist Twist, now time.Duration) (Ent
 		return first.replay(request)
 	}
 
-	entry, failure := Entry{}, &Error{Code: Busy}
-	if twist != Refuse {
+	var (
+		entry   Entry
+		failure *Error
+	)
+	switch twist {
+	case Refuse:
+		failure = &Error{Code: Busy}
+	case FailBefore:
+		failure = &Error{Code: Internal}
+		late := request
+		if p.traits.StoredErrors {
+			late.Key = "" // the stored error must not stop the work that it stands for
+		}
+		p.schedule(now+p.traits.Landing, func(at time.Duration) { _, _ = p.receive(late, Straight, at) })
+	default:
 		entry, failure = p.apply(request, now)
 	}
 	if failure == nil && twist == ReverseLater {

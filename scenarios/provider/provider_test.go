@@ -70,6 +70,8 @@ func TestErrorsAreStoredOnlyIfThatIsATrait(t *testing.T) {
 		{true, provider.Refuse, "provider: busy", "provider: busy", 0},
 		{false, provider.FailAfter, "provider: internal", "ef_1", 1},
 		{true, provider.FailAfter, "provider: internal", "provider: internal", 1},
+		{false, provider.FailBefore, "provider: internal", "ef_1", 1},
+		{true, provider.FailBefore, "provider: internal", "provider: internal", 1},
 	} {
 		w := newWorld(provider.Traits{KeyLifetime: provider.Forever, StoredErrors: tc.stored})
 		_, err := w.Receive(pay, tc.twist)

@@ -35,6 +35,10 @@ type Result struct {
 	Documented bool   `json:"documented,omitempty"`
 	Unexpected string `json:"unexpected,omitempty"`
 
+	// Exploration is set by the explorer, and Chaos by the chaos search.
+	Exploration *Exploration `json:"exploration,omitempty"`
+	Chaos       *Chaos       `json:"chaos,omitempty"`
+
 	// Run is the run that the findings and the story are about.
 	Run check.Run `json:"-"`
 	// Log is the output of the subject's processes.

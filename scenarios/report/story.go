@@ -163,6 +163,8 @@ func Describe(e history.Event) string {
 		return text + answer(e) + ", but the reply is lost"
 	case faults.ErrorAfter:
 		return text + "; it takes effect, but the reply is a server error"
+	case faults.ErrorBefore:
+		return text + "; the reply is a server error, but the provider will act on it later"
 	case faults.Reverse:
 		return text + answer(e) + ", and will undo it later"
 	case faults.Rival:
