@@ -1,0 +1,178 @@
+package pgproxy
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/anchor-harness/anchor/faults"
+)
+
+// exchange is a request that the server has, and what it has said so far.
+type exchange struct {
+	plan
+	fault   faults.Kind
+	outcome faults.Outcome
+
+	end byte
+	// statements and replies are those that the server has yet to finish and send.
+	statements []statement
+	replies    int
+	// rows counts those of the statement that is running.
+	rows int
+	// completion is where the latest statement's last message lies in the held reply.
+	completion span
+	// wasOpen says that a transaction was under way before the request.
+	wasOpen bool
+
+	// The client may end a COPY before the server has begun it, so these are counts.
+	copiesBegun, copiesEnded int
+	// syncSpent says that a COPY swallowed the request's Sync or Flush, and another must follow.
+	syncSpent bool
+}
+
+type span struct{ start, end int }
+
+// progress is what a message from the server means for the held reply.
+type progress int
+
+const (
+	waiting   progress = iota
+	streaming          // more may follow without bound
+	passOn             // the client must hear it now
+	answered
+)
+
+func newExchange(req request, tx transaction) *exchange {
+	x := &exchange{plan: tx.plan(req), end: req.end, statements: req.statements, replies: req.replies, wasOpen: tx.open()}
+	x.outcome.Count = x.earlierRows
+	return x
+}
+
+func (x *exchange) needsClient() bool { return x.copiesBegun > x.copiesEnded || x.syncSpent }
+
+// resume takes a request that arrives while the exchange needs the client.
+func (x *exchange) resume(req request) {
+	if x.copiesBegun > x.copiesEnded {
+		return // the server ignores Sync and Flush during a COPY
+	}
+	x.end, x.syncSpent = req.end, false
+	x.statements, x.replies = append(x.statements, req.statements...), x.replies+req.replies
+}
+
+func (x *exchange) refused() bool { return x.fault == faults.RollBack || x.fault == faults.ReadOnly }
+
+func (x *exchange) losesReply() bool {
+	return x.fault == faults.LoseReply || x.fault == faults.LoseReplies || x.fault == faults.Delay
+}
+
+func (x *exchange) toldError() bool {
+	return x.outcome.Err != "" || x.refused() || x.fault == faults.ErrorAfter
+}
+
+// refuse returns what to send in place of a request that must commit nothing.
+// Either way the server answers that it is ready, outside any transaction.
+func (x *exchange) refuse() []byte {
+	x.outcome = faults.Outcome{}
+	if x.wasOpen {
+		return encode(&pgproto3.Query{String: "ROLLBACK"})
+	}
+	return encode(&pgproto3.Sync{})
+}
+
+// hear takes in m, which is the last message in held, and returns what is held now.
+func (x *exchange) hear(held []byte, m message, tx *transaction) ([]byte, progress) {
+	at := span{len(held) - len(m), len(held)}
+	switch kind := m.kind(); {
+	case kind == msgReady:
+		tx.ready(m.body())
+		x.copiesEnded, x.syncSpent = x.copiesBegun, false
+		if x.completion == (span{}) {
+			x.completion = span{at.start, at.start}
+		}
+		if x.end == msgFlush {
+			held = held[:at.start] // it answers the refusal; the client asked for none
+		}
+		return held, answered
+	case kind == msgNotification, kind == msgParameterStatus:
+		return held, waiting
+	case x.refused():
+		return held[:at.start], waiting
+	}
+
+	switch m.kind() {
+	case msgDataRow:
+		x.rows++
+		return held, streaming
+	case msgCopyData, msgNotice:
+		return held, streaming
+	case msgCopyIn, msgCopyBoth:
+		x.copiesBegun++
+		x.syncSpent, x.completion = x.end != msgQuery, span{}
+		return held, passOn
+	case msgError:
+		x.fail(m, tx)
+		x.copiesEnded = x.copiesBegun
+		if x.syncSpent {
+			return held, passOn // the server now waits for a Sync, and the client must learn why
+		}
+		x.replies = 0
+	case msgCommandComplete, msgEmptyQuery, msgPortalSuspended, msgFunctionResult:
+		x.complete(m, tx)
+		x.completion = at
+		x.replies--
+	case msgParseComplete, msgBindComplete, msgCloseComplete, msgRowDescription, msgNoData:
+		x.replies--
+	}
+	if x.end == msgFlush && x.replies <= 0 {
+		return held, answered
+	}
+	return held, waiting
+}
+
+func (x *exchange) fail(m message, tx *transaction) {
+	var failure pgproto3.ErrorResponse
+	_ = failure.Decode(m.body()) // it is for the client to object
+	x.outcome = faults.Outcome{Err: failure.Message + " (SQLSTATE " + failure.Code + ")"}
+	tx.failed = true
+}
+
+func (x *exchange) complete(m message, tx *transaction) {
+	rows := x.rows
+	x.rows = 0
+	if len(x.statements) == 0 {
+		return
+	}
+	s := x.statements[0]
+	x.statements = x.statements[1:]
+	if m.kind() == msgCommandComplete {
+		x.outcome.Detail = strings.TrimSuffix(string(m.body()), "\x00")
+		rows = max(rows, int(pgconn.NewCommandTag(x.outcome.Detail).RowsAffected()))
+	}
+	if s.verb == alters {
+		rows = max(rows, 1) // its tag does not say whether it changed anything
+	}
+	if s.writes() || !x.step.Writes {
+		x.outcome.Count += rows
+	}
+	tx.run(s, rows)
+}
+
+// reply returns what the client hears of the server's whole answer.
+func (x *exchange) reply(held []byte) []byte {
+	var code, text string
+	switch {
+	case x.fault == faults.RollBack:
+		code, text = codeSerialization, "could not serialize access: the transaction was rolled back"
+	case x.fault == faults.ReadOnly:
+		code, text = codeReadOnly, "cannot write: the database is read-only"
+	case x.fault == faults.ErrorAfter && x.outcome.Err == "":
+		code, text = codeAmbiguous, "result is ambiguous: the transaction may have committed"
+	default:
+		return held
+	}
+	// What came earlier stays, so that the client knows which statements are prepared.
+	return slices.Replace(held, x.completion.start, x.completion.end, errorResponse("ERROR", code, text)...)
+}

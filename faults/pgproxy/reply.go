@@ -1,0 +1,81 @@
+package pgproxy
+
+import (
+	"bufio"
+
+	"github.com/anchor-harness/anchor/faults"
+)
+
+// heldRows is how many bytes of rows wait for the end of their reply before they are passed on.
+const heldRows = 1 << 20
+
+var serverGone = faults.Outcome{Err: "the connection to the server closed"}
+
+// carryReplies passes on what the server says, and holds back the end of each
+// reply until the gate has heard of it. It returns when the session must end.
+func (s *session) carryReplies() {
+	in := bufio.NewReaderSize(s.server, readSize)
+	var held []byte
+	for {
+		var (
+			m   message
+			err error
+		)
+		if held, m, err = readMessage(in, held, MaxMessage); err != nil {
+			s.abandon(append(held, farewell(err)...))
+			return
+		}
+
+		s.mu.Lock()
+		x, progress := s.current, passOn
+		if x != nil {
+			held, progress = x.hear(held, m, &s.tx)
+		}
+		s.mu.Unlock()
+
+		switch progress {
+		case answered:
+			if !s.leave(x, x.outcome) {
+				return
+			}
+			held = s.tell(x.reply(held))
+			s.finish(x)
+		case passOn:
+			held = s.tell(held)
+			s.changed.Broadcast()
+		case streaming:
+			switch {
+			case len(held) > heldRows && (x.losesReply() || x.fault == faults.KillAfter):
+				held, x.completion = emptied(held), span{}
+			case len(held) > heldRows, in.Buffered() == 0 && x.fault == faults.None && x.completion == span{}:
+				held, x.completion = s.tell(held), span{}
+			}
+		case waiting:
+		}
+	}
+}
+
+// tell leaves errors to the goroutine that reads from the same socket.
+func (s *session) tell(held []byte) []byte {
+	_, _ = s.client.Write(held)
+	return emptied(held)
+}
+
+func (s *session) finish(x *exchange) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.current = nil
+	s.skipping = x.end == msgFlush && x.toldError()
+	s.changed.Broadcast()
+}
+
+// abandon ends a session whose server has gone, with the server's last words.
+func (s *session) abandon(last []byte) {
+	s.mu.Lock()
+	x := s.current
+	s.closed = true
+	s.mu.Unlock()
+	if x == nil || s.leave(x, serverGone) {
+		s.tell(last)
+	}
+}

@@ -1,0 +1,132 @@
+package pgproxy
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/anchor-harness/anchor/faults"
+)
+
+// namedStatements is how many different statements go into a boundary's name.
+const namedStatements = 8
+
+// transaction is what a connection has done since it last committed.
+type transaction struct {
+	// explicit says that BEGIN opened it, so that it outlasts a Sync.
+	explicit bool
+	failed   bool
+	reads    work
+	writes   work
+	// locked says that the session may hold a lock that outlasts its transactions.
+	locked bool
+}
+
+// work is some statements, without repeats, and the rows that they touched.
+type work struct {
+	texts []string
+	rows  int
+}
+
+func (w *work) add(text string, rows int) {
+	w.rows += rows
+	if len(w.texts) < namedStatements && !slices.Contains(w.texts, text) {
+		// Plans work on copies, which must not write into the original's array.
+		w.texts = append(slices.Clip(w.texts), text)
+	}
+}
+
+func (w *work) some() bool { return len(w.texts) > 0 }
+
+func (t *transaction) open() bool { return t.explicit || t.writes.some() || t.reads.some() }
+
+func (t *transaction) reset() { *t = transaction{locked: t.locked} }
+
+// run follows a statement that succeeded.
+func (t *transaction) run(s statement, rows int) {
+	t.locked = t.locked || s.locks
+	switch {
+	case s.verb == begins:
+		t.explicit = true
+	case s.verb == commits, s.verb == rollsBack:
+		t.reset()
+		t.explicit = s.chains
+	case s.verb == rewinds:
+		t.failed = false
+	case s.writes():
+		t.writes.add(s.text, rows)
+	case s.verb == reads:
+		t.reads.add(s.text, rows)
+	}
+}
+
+// ready takes the server's word for the state, which outranks what run inferred.
+func (t *transaction) ready(status []byte) {
+	if string(status) == "I" {
+		t.reset()
+		return
+	}
+	t.explicit, t.failed = true, string(status) == "E"
+}
+
+// plan is what a request will do if all of it succeeds.
+type plan struct {
+	boundary bool
+	step     faults.Step
+	// earlierRows is the work of earlier requests that this one commits.
+	earlierRows int
+}
+
+// plan plays the request on a copy of the transaction.
+func (t transaction) plan(req request) plan {
+	before := t
+	var (
+		asked                  work // what the request itself reads or writes
+		ended                  work // what its COMMITs end
+		returns, wrote, copies bool
+	)
+	commit := func() {
+		done := t.reads
+		if t.writes.some() {
+			done, wrote = t.writes, true
+		}
+		for _, text := range done.texts {
+			ended.add(text, 0)
+		}
+	}
+	for _, s := range req.statements {
+		if t.failed && s.verb != commits && s.verb != rollsBack && s.verb != rewinds {
+			break // the server will refuse it, and skip the rest
+		}
+		switch {
+		case s.verb == commits && !t.failed:
+			commit()
+		case s.verb == reads, s.writes():
+			asked.add(s.text, 0)
+			returns, copies = returns || s.returns, copies || s.copies
+			// A procedure, or a statement such as VACUUM, commits without waiting for Sync.
+			wrote = wrote || s.verb == alters && !t.explicit
+		}
+		t.run(s, 0)
+	}
+	if req.end != msgFlush && !t.explicit && !t.failed && t.writes.some() {
+		wrote = true
+		if before.writes.some() {
+			commit()
+		}
+	}
+
+	p := plan{boundary: wrote || returns || ended.some(), step: faults.Step{Seam: faults.Store, Writes: wrote}}
+	switch {
+	case !p.boundary:
+	case ended.some():
+		p.step.Name = stepName("commit: " + strings.Join(ended.texts, "; "))
+		if p.earlierRows = before.reads.rows; wrote {
+			p.earlierRows = before.writes.rows
+		}
+	default:
+		p.step.Name = stepName(strings.Join(asked.texts, "; "))
+	}
+	// A held request must keep no lock from the client's successor, and need no more from the client.
+	p.step.Holdable = wrote && !before.open() && !t.open() && !t.locked && !copies && req.end != msgFlush
+	return p
+}
