@@ -1,0 +1,164 @@
+// Package testdb makes scratch databases for the harness and for tests, and
+// removes them again. It touches nothing that it did not create.
+package testdb
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/anchor-harness/anchor/internal/dburl"
+)
+
+// serverTimeout bounds creating and dropping, which outlive the caller's context.
+const serverTimeout = 30 * time.Second
+
+// Scratch is an empty place for a store.
+type Scratch struct {
+	// Target is what to give stores.Open, in this process or another.
+	Target string
+	// Name is that of the schema or database, and is empty for a file.
+	Name string
+
+	mu   sync.Mutex
+	drop func() error
+}
+
+// Drop removes the scratch space, and ends any session that is still using it.
+// It needs no context, and may be called again.
+func (s *Scratch) Drop() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.drop == nil {
+		return nil
+	}
+	if err := s.drop(); err != nil {
+		return fmt.Errorf("drop %s: %w", Redact(s.Target), dburl.OneLine(err))
+	}
+	s.drop = nil
+	return nil
+}
+
+// Redact returns the target without its password.
+func Redact(target string) string { return dburl.Redact(target) }
+
+// NewScratch makes a fresh schema if target is a URL. If it is a path, it names a
+// SQLite file in a temporary directory beside it, and leaves the path itself alone.
+// If it is empty, the directory is among the system's temporary files.
+func NewScratch(ctx context.Context, target string) (*Scratch, error) {
+	isURL, err := dburl.IsURL(target)
+	if err != nil {
+		return nil, err
+	}
+	if !isURL {
+		return newFile(target)
+	}
+	name := scratchName()
+	// The application name marks the sessions that Drop may end.
+	inside := dburl.WithParam(dburl.WithParam(target, "search_path", name), "application_name", name)
+	return create(ctx, target, "CREATE SCHEMA "+name, &Scratch{Target: inside, Name: name}, dropSchema)
+}
+
+// NewDatabase makes a fresh database on the server at url.
+func NewDatabase(ctx context.Context, url string) (*Scratch, error) {
+	name := scratchName()
+	inside := dburl.WithParam(url, "dbname", name)
+	return create(ctx, url, "CREATE DATABASE "+name, &Scratch{Target: inside, Name: name}, dropDatabase)
+}
+
+func scratchName() string { return "anchor_scratch_" + strings.ToLower(rand.Text()[:16]) }
+
+func newFile(beside string) (*Scratch, error) {
+	parent := os.TempDir()
+	if beside != "" {
+		if info, err := os.Stat(beside); err == nil && info.IsDir() {
+			return nil, fmt.Errorf("%q is a directory, not a SQLite file", beside)
+		}
+		parent = filepath.Dir(beside)
+	}
+	parent, err := filepath.Abs(parent)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp(parent, "anchor-scratch-")
+	if err != nil {
+		return nil, fmt.Errorf("make a scratch directory: %w", err)
+	}
+	return &Scratch{Target: filepath.Join(dir, "anchor.db"), drop: func() error { return os.RemoveAll(dir) }}, nil
+}
+
+func create(ctx context.Context, url, statement string, s *Scratch, drop func(context.Context, *pgx.Conn, string) error) (*Scratch, error) {
+	s.drop = func() error {
+		ctx, cancel := context.WithTimeout(context.Background(), serverTimeout)
+		defer cancel()
+		conn, err := Connect(ctx, url)
+		if err != nil {
+			return err
+		}
+		defer conn.Close(ctx)
+		return drop(ctx, conn, s.Name)
+	}
+	conn, err := Connect(ctx, url)
+	if err != nil {
+		return nil, err
+	}
+	// A statement that is abandoned may still run, and would leave its schema behind.
+	patient, cancel := context.WithTimeout(context.WithoutCancel(ctx), serverTimeout)
+	defer cancel()
+	defer conn.Close(patient)
+	if _, err := conn.Exec(patient, statement); err != nil {
+		if conn.IsClosed() {
+			_ = s.Drop() // in case only the reply was lost
+		}
+		return nil, fmt.Errorf("make scratch space in %s: %w", Redact(url), err)
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, errors.Join(err, s.Drop())
+	}
+	return s, nil
+}
+
+// Connect opens one connection. Its errors are one line long, and never hold the password.
+func Connect(ctx context.Context, url string) (*pgx.Conn, error) {
+	config, err := dburl.Parse(url)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := pgx.ConnectConfig(ctx, config.ConnConfig)
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", Redact(url), dburl.OneLine(err))
+	}
+	return conn, nil
+}
+
+// IsCockroach reports whether the server is CockroachDB.
+func IsCockroach(conn *pgx.Conn) bool { return conn.PgConn().ParameterStatus("crdb_version") != "" }
+
+func dropSchema(ctx context.Context, conn *pgx.Conn, name string) error {
+	if !IsCockroach(conn) {
+		// A frozen client, or a proxy in front of a dead one, would hold its locks for ever.
+		_, err := conn.Exec(ctx, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = $1`, name)
+		if err != nil {
+			return err
+		}
+	}
+	_, err := conn.Exec(ctx, "DROP SCHEMA IF EXISTS "+name+" CASCADE")
+	return err
+}
+
+func dropDatabase(ctx context.Context, conn *pgx.Conn, name string) error {
+	force := " WITH (FORCE)"
+	if IsCockroach(conn) {
+		force = " CASCADE"
+	}
+	_, err := conn.Exec(ctx, "DROP DATABASE IF EXISTS "+name+force)
+	return err
+}

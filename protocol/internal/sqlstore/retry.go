@@ -1,0 +1,128 @@
+package sqlstore
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/anchor-harness/anchor/protocol"
+)
+
+const (
+	firstPause = 500 * time.Microsecond
+	maxPause   = 50 * time.Millisecond
+	// retryFor ends the retries of a caller whose context never does.
+	retryFor = time.Minute
+
+	everyTurn = 1 << 30
+	// turnWait bounds the wait for a turn, whose holder may be slow or may be the caller itself.
+	turnWait = time.Second
+)
+
+// Retry calls try, with random pauses, until it ends in anything but a conflict.
+func Retry(ctx context.Context, driver interface{ Classify(error) Failure }, try func(conflicts int) error) error {
+	began, pause := time.Now(), firstPause
+	for conflicts := 0; ; conflicts++ {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		err := try(conflicts)
+		if err == nil || driver.Classify(err) != Conflict {
+			return err
+		}
+		if time.Since(began) > retryFor {
+			return fmt.Errorf("gave up after %d conflicts in %v: %w", conflicts+1, retryFor, err)
+		}
+		if conflicts == 0 {
+			continue // the winner has usually finished by now
+		}
+		select {
+		case <-time.After(rand.N(pause)):
+		case <-ctx.Done():
+			return fmt.Errorf("%w, after a conflict: %w", ctx.Err(), err)
+		}
+		pause = min(2*pause, maxPause)
+	}
+}
+
+// commit runs the transaction until it is past any conflict. It calls reset, if
+// there is one, before each try.
+func (s *Store) commit(ctx context.Context, t Transaction, reset func()) error {
+	if join := t.Join; join != nil {
+		t.Join = func(ctx context.Context, tx protocol.Tx) error {
+			strict := &strictTx{tx: tx}
+			return strict.verdict(s.driver, join(ctx, strict))
+		}
+	}
+	return Retry(ctx, s.driver, func(conflicts int) error {
+		defer s.takeTurn(ctx, conflicts > 0)()
+		if reset != nil {
+			reset()
+		}
+		return s.driver.Commit(ctx, t)
+	})
+}
+
+// takeTurn prevents retry storms: first tries run side by side, but one that has
+// met a conflict runs alone, so this process cannot beat it twice. Only speed
+// depends on it.
+func (s *Store) takeTurn(ctx context.Context, alone bool) (done func()) {
+	if s.turns == nil {
+		return func() {}
+	}
+	weight := int64(1)
+	if alone {
+		weight = everyTurn
+	}
+	if !s.turns.TryAcquire(weight) {
+		ctx, cancel := context.WithTimeout(ctx, turnWait)
+		defer cancel()
+		if s.turns.Acquire(ctx, weight) != nil {
+			return func() {}
+		}
+	}
+	return func() { s.turns.Release(weight) }
+}
+
+// strictTx makes a failed statement fail the transaction on every engine, whatever
+// the caller does with its error.
+type strictTx struct {
+	tx     protocol.Tx
+	failed error
+}
+
+func (t *strictTx) Exec(ctx context.Context, sql string, args ...any) (changed int64, err error) {
+	if t.failed == nil {
+		changed, t.failed = t.tx.Exec(ctx, sql, args...)
+	}
+	return changed, t.failed
+}
+
+func (t *strictTx) Query(ctx context.Context, each func(protocol.Row) error, sql string, args ...any) error {
+	if t.failed != nil {
+		return t.failed
+	}
+	// The caller may stop reading, which is no failure of the statement.
+	var stopped error
+	err := t.tx.Query(ctx, func(row protocol.Row) error {
+		if stopped == nil && each != nil {
+			stopped = each(row)
+		}
+		return nil
+	}, sql, args...)
+	if err != nil && t.failed == nil {
+		t.failed = err
+	}
+	if stopped != nil {
+		return stopped
+	}
+	return t.failed
+}
+
+func (t *strictTx) verdict(driver Driver, err error) error {
+	if t.failed != nil && (err == nil || driver.Classify(t.failed) == Conflict) {
+		return t.failed
+	}
+	return err
+}

@@ -1,0 +1,127 @@
+package sqlstore
+
+// Statements is all the SQL that the shared logic runs. None changes a table
+// twice, which CockroachDB forbids.
+type Statements struct {
+	Create, Update, Reschedule       Statement
+	Add, Assign                      Statement
+	Remember, Hold, Release, Retime  Statement
+	Get, Due, History, State         Statement
+	List, ListBack                   Statement
+	ListScope, ListScopeBack         Statement
+	ListUnapplied, ListUnappliedBack Statement
+	CountUnapplied, CountApplied     Statement
+	Memory, Decay                    Statement
+}
+
+const (
+	selectIntents = `SELECT key, scope, kind, id, request, cites, status, version, progress,
+		created_at, updated_at, deadline, due, {now} FROM anchor_intents `
+	returningTimes = ` RETURNING key, created_at, updated_at, deadline, due`
+
+	// ifWritten limits a statement to the rows whose intent this transaction has
+	// just written, so that all of a write goes out without waiting to hear whether
+	// it was stale.
+	ifWritten = ` FROM {rows,} anchor_intents AS i WHERE i.key = @key AND i.write_id = @write `
+
+	// unapplied repeats the predicate of the index on status, which lets planners use it.
+	unapplied = `status = $5 AND status <> 'applied'`
+	anyStatus = `($5 = '' OR status = $5)`
+	anyScope  = `($4 = '' OR scope = $4)`
+)
+
+var (
+	key     = column{"key", Bytes}
+	writeID = column{"write", Integer}
+)
+
+func newStatements(d *Dialect) Statements {
+	transition := []column{key, writeID, {"version", Integer}, {"status", Text}, {"progress", Bytes},
+		{"event", Text}, {"lease", Interval}, {"deadline", Time}, {"due", Time}}
+	hold := []column{key, writeID, {"memory", Bytes}}
+	return Statements{
+		Create: d.overRows(`
+			INSERT INTO anchor_intents (key, scope, kind, id, request, cites, status, version, progress,
+				history, write_id, created_at, updated_at, deadline, due)
+			SELECT @key, @scope, @kind, @id, @request, @cites, @status, @version + 1, @progress,
+				{now micros} || @event, @write, {now}, {now},
+				COALESCE({now} + @lease, @deadline), COALESCE({now} + @lease, @due)
+			{FROM rows} WHERE true ON CONFLICT (key) DO NOTHING`+returningTimes,
+			append(transition, column{"scope", Text}, column{"kind", Text}, column{"id", Text},
+				column{"request", Bytes}, column{"cites", Bytes})...),
+		Update: d.overRows(`
+			UPDATE anchor_intents SET status = @status, version = version + 1, progress = @progress,
+				history = history || {now micros} || @event, write_id = @write, updated_at = {now},
+				deadline = COALESCE({now} + @lease, @deadline), due = COALESCE({now} + @lease, @due)
+			{FROM rows} WHERE key = @key AND version = @version`+returningTimes,
+			transition...),
+		Reschedule: d.expand(`UPDATE anchor_intents SET due = $3 WHERE key = $1 AND version = $2`),
+
+		Add: d.overRows(`
+			INSERT INTO anchor_state AS s (scope, resource, total)
+			SELECT i.scope, @resource, CAST(sum(@amount) AS INT8)`+ifWritten+`GROUP BY 1, 2 ORDER BY 1, 2
+			ON CONFLICT (scope, resource) DO UPDATE SET total = s.total + excluded.total`,
+			key, writeID, column{"resource", Text}, column{"amount", Integer}),
+		Assign: d.overRows(`
+			INSERT INTO anchor_state AS s (scope, resource, value, set_by, set_order, set_at)
+			SELECT i.scope, @resource, @value, i.key, @order, i.created_at`+ifWritten+`ORDER BY 1, 2
+			ON CONFLICT (scope, resource) DO UPDATE SET value = excluded.value, set_by = excluded.set_by,
+				set_order = excluded.set_order, set_at = excluded.set_at
+			WHERE CASE
+				WHEN s.set_by IS NULL THEN true
+				WHEN s.set_order <> 0 AND excluded.set_order <> 0 AND s.set_order <> excluded.set_order
+					THEN excluded.set_order > s.set_order
+				ELSE (excluded.set_at, excluded.set_by) >= (s.set_at, s.set_by) END`,
+			key, writeID, column{"resource", Text}, column{"value", Text}, column{"order", Integer}),
+
+		Remember: d.overRows(`
+			INSERT INTO anchor_memories (key, scope, model, text, embedding, created_at, expires_at, decays_at)
+			SELECT i.key, i.scope, @model, @text, @vector, {now}, {now} + @ttl,
+				CASE WHEN @ttl IS NOT NULL THEN `+unlessHeld("i.key", "{now} + @ttl")+` END`+ifWritten+`
+			ON CONFLICT (key) DO UPDATE SET model = excluded.model, text = excluded.text, embedding = excluded.embedding,
+				created_at = excluded.created_at, expires_at = excluded.expires_at, decays_at = excluded.decays_at`,
+			key, writeID, column{"model", Text}, column{"text", Text}, column{"vector", Vector}, column{"ttl", Interval}),
+		Hold: d.overRows(`INSERT INTO anchor_holds (memory, intent) SELECT @memory, i.key`+ifWritten+
+			`ON CONFLICT (memory, intent) DO NOTHING`, hold...),
+		Release: d.overRows(`DELETE FROM anchor_holds WHERE (memory, intent) IN (SELECT @memory, i.key`+ifWritten+`)`, hold...),
+		Retime: d.overRows(`
+			UPDATE anchor_memories AS m SET decays_at = `+unlessHeld("m.key", "m.expires_at")+`
+			{FROM rows} WHERE m.key = @key AND m.expires_at IS NOT NULL
+				AND m.decays_at IS DISTINCT FROM `+unlessHeld("m.key", "m.expires_at"), key),
+
+		Get:     d.expand(selectIntents + `WHERE key = $1`),
+		Due:     d.expand(selectIntents + `WHERE kind = $1 AND due <= {now} ORDER BY due LIMIT $2`),
+		History: d.expand(`SELECT history FROM anchor_intents WHERE key = $1`),
+		State:   d.expand(`SELECT total, value, set_by FROM anchor_state WHERE scope = $1 AND resource = $2`),
+
+		List:              d.list(anyScope, anyStatus, false),
+		ListBack:          d.list(anyScope, anyStatus, true),
+		ListScope:         d.list(`scope = $4`, anyStatus, false),
+		ListScopeBack:     d.list(`scope = $4`, anyStatus, true),
+		ListUnapplied:     d.list(anyScope, unapplied, false),
+		ListUnappliedBack: d.list(anyScope, unapplied, true),
+		CountUnapplied:    d.expand(`SELECT count(*) FROM anchor_intents WHERE status = $1 AND status <> 'applied'`),
+		CountApplied: d.expand(`SELECT (SELECT count(*) FROM anchor_intents)
+			- (SELECT count(*) FROM anchor_intents WHERE status <> 'applied')`),
+
+		Memory: d.expand(`SELECT scope, model, text, {embedding}, created_at, expires_at FROM anchor_memories WHERE key = $1`),
+		Decay: d.expand(`DELETE FROM anchor_memories WHERE key IN
+			(SELECT key FROM anchor_memories WHERE decays_at <= {now} ORDER BY decays_at LIMIT $1) RETURNING 1`),
+	}
+}
+
+// unlessHeld is a memory's decays_at: its expiry, or NULL while an open intent
+// needs it. Decay and CockroachDB's row-level TTL both go by that column alone.
+func unlessHeld(key, expiry string) string {
+	return `CASE WHEN (SELECT status FROM anchor_intents AS own WHERE own.key = ` + key + `) IN ('applied', 'not-applied')
+		AND (SELECT 1 FROM anchor_holds WHERE memory = ` + key + ` LIMIT 1) IS NULL THEN ` + expiry + ` END`
+}
+
+func (d *Dialect) list(scope, status string, back bool) Statement {
+	beyond, order := ">", "created_at, key"
+	if back {
+		beyond, order = "<", "created_at DESC, key DESC"
+	}
+	return d.expand(selectIntents + `WHERE (created_at, key) ` + beyond + ` (` + d.param(1, Time, false) + `, ` + d.param(2, Bytes, false) + `)
+		AND ($3 = '' OR kind = $3) AND ` + scope + ` AND ` + status + ` ORDER BY ` + order + ` LIMIT $6`)
+}

@@ -1,0 +1,198 @@
+package sqlstore
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/anchor-harness/anchor/protocol"
+	"github.com/anchor-harness/anchor/protocol/internal/rules"
+)
+
+// write is a protocol.Write with its JSON encoded, which each caller does for itself.
+type write struct {
+	protocol.Write
+	progress []byte
+	event    string
+}
+
+// Write implements [protocol.Store].
+func (s *Store) Write(ctx context.Context, given protocol.Write) (protocol.Intent, error) {
+	w, err := encode(given)
+	switch {
+	case err != nil:
+		return protocol.Intent{}, err
+	case w.Join != nil:
+		return s.writeAlone(ctx, w)
+	case w.Intent.Version == 0:
+		return s.creations.write(ctx, w)
+	default:
+		return s.updates.write(ctx, w)
+	}
+}
+
+func encode(w protocol.Write) (*write, error) {
+	if err := rules.CheckWrite(&w); err != nil {
+		return nil, err
+	}
+	progress, err := marshal(&w.Intent.Progress)
+	if err != nil {
+		return nil, fmt.Errorf("%w: progress: %w", protocol.ErrInvalid, err)
+	}
+	w.Event.Version, w.Event.Status = w.Intent.Version+1, w.Intent.Status
+	event, err := marshal(storedEvent{Event: w.Event})
+	return &write{Write: w, progress: progress, event: " " + string(event)}, err
+}
+
+// size is roughly how many bytes the write sends.
+func (w *write) size() int {
+	size := len(w.progress) + len(w.event) + len(w.Intent.Request) + 100*(len(w.Deltas)+len(w.Intent.Cites))
+	for _, a := range w.Assignments {
+		size += len(a.Resource) + len(a.Value)
+	}
+	if w.Memory != nil {
+		size += len(w.Memory.Text) + 4*len(w.Memory.Vector)
+	}
+	return size
+}
+
+func (s *Store) writeAlone(ctx context.Context, w *write) (protocol.Intent, error) {
+	b := s.newBatch([]*write{w})
+	t := Transaction{Calls: b.calls}
+	if w.Join != nil {
+		t.Join = func(ctx context.Context, tx protocol.Tx) error {
+			if _, err := b.result(w); err != nil {
+				return err
+			}
+			if err := w.Join(ctx, tx); err != nil {
+				return fmt.Errorf("join: %w", err)
+			}
+			return nil
+		}
+	}
+	if err := s.commit(ctx, t, b.reset); err != nil {
+		return protocol.Intent{}, err
+	}
+	return b.result(w)
+}
+
+// batch is the statements for writes to different intents, and their results.
+type batch struct {
+	calls []Call
+	// times holds what the database set, for each write that was not stale.
+	times map[protocol.Key]*protocol.Intent
+}
+
+func (s *Store) newBatch(writes []*write) *batch {
+	// One order for all processes keeps them from locking rows crosswise.
+	slices.SortFunc(writes, func(a, b *write) int { return compareKeys(a.Intent.Key, b.Intent.Key) })
+	r := rows{id: rand.Int64()}
+	for _, w := range writes {
+		r.addTransition(w)
+		r.addState(w)
+		r.addMemory(w)
+	}
+
+	b := &batch{times: make(map[protocol.Key]*protocol.Intent, len(writes))}
+	b.calls = s.sql.Create.appendCalls(b.calls, r.create, b.scanTimes)
+	b.calls = s.sql.Update.appendCalls(b.calls, r.update, b.scanTimes)
+	b.calls = s.sql.Hold.appendCalls(b.calls, r.hold, nil)
+	b.calls = s.sql.Release.appendCalls(b.calls, r.release, nil)
+	b.calls = s.sql.Remember.appendCalls(b.calls, r.remember, nil)
+	b.calls = s.sql.Retime.appendCalls(b.calls, r.retime, nil)
+	// State goes last: its rows are the contended ones, and so are locked for least time.
+	b.calls = s.sql.Add.appendCalls(b.calls, r.add, nil)
+	for _, round := range r.assign {
+		b.calls = s.sql.Assign.appendCalls(b.calls, round, nil)
+	}
+	return b
+}
+
+func (b *batch) reset() { clear(b.times) }
+
+func (b *batch) scanTimes(row protocol.Row) error {
+	t := new(protocol.Intent)
+	err := row.Scan(KeyInto(&t.Key), TimeInto(&t.CreatedAt), TimeInto(&t.UpdatedAt), TimeInto(&t.Deadline), TimeInto(&t.Due))
+	b.times[t.Key] = t
+	return err
+}
+
+func (b *batch) result(w *write) (protocol.Intent, error) {
+	in := w.Intent
+	t, written := b.times[in.Key]
+	if !written {
+		return protocol.Intent{}, protocol.ErrStale
+	}
+	in.Version++
+	in.CreatedAt, in.UpdatedAt, in.ReadAt, in.Deadline, in.Due = t.CreatedAt, t.UpdatedAt, t.UpdatedAt, t.Deadline, t.Due
+	return in, nil
+}
+
+// rows holds a batch's input to each statement, in the order of that statement's columns.
+type rows struct {
+	// id marks the intents that this batch writes.
+	id                                                   any
+	create, update, add, remember, hold, release, retime [][]any
+	// assign has rounds, because one statement cannot change a row twice.
+	assign  [][][]any
+	rounds  map[[2]string]int
+	retimed map[protocol.Key]bool
+}
+
+func (r *rows) addTransition(w *write) {
+	in := &w.Intent
+	row := append(make([]any, 0, 14), in.Key[:], r.id, in.Version, string(in.Status), w.progress,
+		w.event, span(w.Lease, w.Renew), in.Deadline, in.Due)
+	if in.Version == 0 {
+		r.create = append(r.create, append(row, in.Scope, in.Kind, in.ID, []byte(in.Request), packKeys(in.Cites)))
+	} else {
+		r.update = append(r.update, row)
+	}
+}
+
+func (r *rows) addState(w *write) {
+	key := w.Intent.Key[:]
+	for _, d := range w.Deltas {
+		r.add = append(r.add, []any{key, r.id, d.Resource, d.Amount})
+	}
+	for _, a := range w.Assignments {
+		if r.rounds == nil {
+			r.rounds = make(map[[2]string]int)
+		}
+		resource := [2]string{w.Intent.Scope, a.Resource}
+		round := r.rounds[resource]
+		r.rounds[resource]++
+		if round == len(r.assign) {
+			r.assign = append(r.assign, nil)
+		}
+		r.assign[round] = append(r.assign[round], []any{key, r.id, a.Resource, a.Value, a.Order})
+	}
+}
+
+func (r *rows) addMemory(w *write) {
+	in := &w.Intent
+	if m := w.Memory; m != nil {
+		r.remember = append(r.remember, []any{in.Key[:], r.id, m.Model, m.Text, m.Vector, span(m.TTL, m.TTL != 0)})
+	} else if in.Version > 0 {
+		r.addRetime(in.Key)
+	}
+	for _, cited := range in.Cites {
+		if row := []any{in.Key[:], r.id, cited[:]}; in.Status.Final() {
+			r.release = append(r.release, row)
+		} else {
+			r.hold = append(r.hold, row)
+		}
+		r.addRetime(cited)
+	}
+}
+
+func (r *rows) addRetime(key protocol.Key) {
+	if r.retimed == nil {
+		r.retimed = make(map[protocol.Key]bool)
+	}
+	if !r.retimed[key] {
+		r.retimed[key] = true
+		r.retime = append(r.retime, []any{key[:]})
+	}
+}

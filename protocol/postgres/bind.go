@@ -1,0 +1,113 @@
+package postgres
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/anchor-harness/anchor/protocol"
+	"github.com/anchor-harness/anchor/protocol/internal/sqlstore"
+)
+
+// bind turns an argument of the shared logic into one that pgx can send.
+func (d *driver) bind(arg any) any {
+	switch arg := arg.(type) {
+	case time.Time:
+		return timestamp(arg)
+	case sqlstore.Span:
+		return interval(arg)
+	case protocol.Vector:
+		if d.cockroach {
+			return vectorText(arg)
+		}
+		return []float32(arg)
+	case sqlstore.Array:
+		return d.bindArray(arg)
+	}
+	return arg
+}
+
+func (d *driver) bindArray(array sqlstore.Array) any {
+	switch array.Type {
+	case sqlstore.Bytes:
+		return convert(array.Values, same[[]byte])
+	case sqlstore.Text:
+		return convert(array.Values, same[string])
+	case sqlstore.Integer:
+		return convert(array.Values, same[int64])
+	case sqlstore.Time:
+		return convert(array.Values, timestamp)
+	case sqlstore.Interval:
+		return convert(array.Values, interval)
+	default:
+		return d.vectorArray(convert(array.Values, same[protocol.Vector]))
+	}
+}
+
+func convert[From, To any](values []any, to func(From) To) []To {
+	converted := make([]To, len(values))
+	for i, value := range values {
+		converted[i] = to(value.(From))
+	}
+	return converted
+}
+
+func same[T any](value T) T { return value }
+
+func timestamp(t time.Time) pgtype.Timestamptz {
+	return pgtype.Timestamptz{Time: t, Valid: !t.IsZero()}
+}
+
+func interval(s sqlstore.Span) pgtype.Interval {
+	return pgtype.Interval{Microseconds: s.Micros, Valid: s.Valid}
+}
+
+// registerVectors lets the bytes of vectorArray through as they are.
+func (d *driver) registerVectors(conn *pgx.Conn) {
+	if _, known := conn.TypeMap().TypeForOID(d.vectorsOID); d.vectorsOID != 0 && !known {
+		conn.TypeMap().RegisterType(&pgtype.Type{Name: vectorsDomain, OID: d.vectorsOID, Codec: pgtype.ByteaCodec{}})
+	}
+}
+
+// vectorArray writes PostgreSQL's binary form of an array, and pgvector's of each element.
+func (d *driver) vectorArray(vectors []protocol.Vector) []byte {
+	const elementSize = 4 + 4*protocol.Dimensions
+	raw := make([]byte, 0, 20+len(vectors)*(4+elementSize))
+	// One dimension, no NULLs, the elements' type, their number, and the first index.
+	for _, word := range [...]uint32{1, 0, d.vectorOID, uint32(len(vectors)), 1} {
+		raw = binary.BigEndian.AppendUint32(raw, word)
+	}
+	for _, vector := range vectors {
+		raw = binary.BigEndian.AppendUint32(raw, elementSize)
+		raw = binary.BigEndian.AppendUint32(raw, protocol.Dimensions<<16)
+		for _, value := range vector {
+			raw = binary.BigEndian.AppendUint32(raw, math.Float32bits(value))
+		}
+	}
+	return raw
+}
+
+func vectorText(vector protocol.Vector) string {
+	text := make([]byte, 0, 12*len(vector))
+	separator := byte('[')
+	for _, value := range vector {
+		text = strconv.AppendFloat(append(text, separator), float64(value), 'g', -1, 32)
+		separator = ','
+	}
+	return string(append(text, ']'))
+}
+
+// DecodeVector reads the text of a vector, [1,2], or of an array, {1,2}.
+func (*driver) DecodeVector(raw []byte) (vector protocol.Vector, err error) {
+	if err := json.Unmarshal([]byte("["+strings.Trim(string(raw), "[]{}")+"]"), &vector); err != nil {
+		return nil, fmt.Errorf("a stored vector: %w", err)
+	}
+	return vector, nil
+}

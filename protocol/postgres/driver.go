@@ -1,0 +1,201 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/anchor-harness/anchor/protocol"
+	"github.com/anchor-harness/anchor/protocol/internal/sqlstore"
+)
+
+// SQLSTATE codes.
+const (
+	serializationFailure = "40001"
+	deadlock             = "40P01"
+	lockTimeout          = "55P03"
+	undefinedTable       = "42P01"
+	duplicateTable       = "42P07"
+)
+
+const rollbackTimeout = 5 * time.Second
+
+// begin overrides whatever isolation the session would default to.
+const begin = "BEGIN ISOLATION LEVEL SERIALIZABLE"
+
+// PostgreSQL settings, each for one transaction, so that a borrowed or pooled
+// session is left as it was. They travel with the statements, in one round trip.
+const (
+	// A plan that was cached while a table was small would go on scanning it whole,
+	// and a serializable scan conflicts with every other writer.
+	byIndex = `set_config('enable_seqscan', 'off', true), set_config('enable_hashjoin', 'off', true),
+		set_config('enable_mergejoin', 'off', true), set_config('enable_material', 'off', true),
+		set_config('plan_cache_mode', 'force_generic_plan', true), set_config('jit', 'off', true)`
+	durable = `CASE WHEN current_setting('synchronous_commit') NOT IN ('on', 'remote_apply')
+		THEN set_config('synchronous_commit', 'on', true) END`
+
+	// The digits matter to vectors that are stored as REAL[].
+	setForRead   = "SELECT " + byIndex + ", set_config('extra_float_digits', '1', true)"
+	setForWrite  = "SELECT " + byIndex + ", " + durable
+	setForShared = setForWrite + ", set_config('lock_timeout', '200ms', true)"
+	// A caller's own SQL is planned as usual. If the caller freezes, the server ends
+	// its transaction, which would otherwise keep everyone from the intent.
+	setForJoin = `SELECT set_config('enable_seqscan', NULL, true), set_config('enable_hashjoin', NULL, true),
+		set_config('enable_mergejoin', NULL, true), set_config('enable_material', NULL, true),
+		set_config('plan_cache_mode', NULL, true), set_config('jit', NULL, true),
+		CASE WHEN current_setting('idle_in_transaction_session_timeout') = '0'
+		THEN set_config('idle_in_transaction_session_timeout', '30s', true) END`
+	setForCommit = "SELECT " + durable
+)
+
+type driver struct {
+	pool      *pgxpool.Pool
+	ownsPool  bool
+	cockroach bool
+	// The types of vectorsDomain and of its elements, or 0 without pgvector.
+	vectorsOID, vectorOID uint32
+}
+
+func (d *driver) Read(ctx context.Context, calls []sqlstore.Call) error {
+	return d.withConn(ctx, func(conn *pgx.Conn) error {
+		batch := new(pgx.Batch)
+		d.queueSettings(batch, setForRead)
+		d.queue(batch, calls)
+		return conn.SendBatch(ctx, batch).Close()
+	})
+}
+
+func (d *driver) Commit(ctx context.Context, t sqlstore.Transaction) error {
+	return d.withConn(ctx, func(conn *pgx.Conn) error {
+		d.registerVectors(conn)
+		batch := new(pgx.Batch)
+		batch.Queue(begin)
+		if t.Shared {
+			d.queueSettings(batch, setForShared)
+		} else if len(t.Calls) > 0 {
+			d.queueSettings(batch, setForWrite)
+		}
+		d.queue(batch, t.Calls)
+
+		if t.Join != nil {
+			if len(t.Calls) > 0 {
+				d.queueSettings(batch, setForJoin)
+			}
+			if err := conn.SendBatch(ctx, batch).Close(); err != nil {
+				return err
+			}
+			if err := t.Join(ctx, session{conn}); err != nil {
+				return err
+			}
+			if conn.PgConn().TxStatus() == 'I' {
+				return errors.New("the transaction was ended by the SQL that joined it")
+			}
+			batch = new(pgx.Batch)
+			d.queueSettings(batch, setForCommit)
+		}
+		batch.Queue("COMMIT").Exec(func(tag pgconn.CommandTag) error {
+			if tag.String() != "COMMIT" {
+				return pgx.ErrTxCommitRollback
+			}
+			return nil
+		})
+		return conn.SendBatch(ctx, batch).Close()
+	})
+}
+
+// withConn lends a connection, and rolls back what an error or a panic leaves open.
+func (d *driver) withConn(ctx context.Context, use func(*pgx.Conn) error) error {
+	pooled, err := d.pool.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer pooled.Release()
+	conn := pooled.Conn()
+	defer func() {
+		switch {
+		case conn.IsClosed() && d.ownsPool && ctx.Err() == nil:
+			d.pool.Reset() // after a restart, the other connections are dead as well
+		case !conn.IsClosed() && conn.PgConn().TxStatus() != 'I':
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), rollbackTimeout)
+			defer cancel()
+			_, _ = conn.Exec(ctx, "ROLLBACK") // if this fails, the pool closes the connection
+		}
+	}()
+	return use(conn)
+}
+
+func (d *driver) queueSettings(batch *pgx.Batch, settings string) {
+	if !d.cockroach {
+		batch.Queue(settings)
+	}
+}
+
+func (d *driver) queue(batch *pgx.Batch, calls []sqlstore.Call) {
+	for _, call := range calls {
+		args := make([]any, len(call.Args))
+		for i, arg := range call.Args {
+			args[i] = d.bind(arg)
+		}
+		queued := batch.Queue(call.SQL, args...)
+		if call.Each != nil {
+			queued.Query(func(rows pgx.Rows) error { return eachRow(rows, call.Each) })
+		}
+	}
+}
+
+// Classify trusts only what the server said, and only where that proves a rollback.
+// So 40003, a shutdown and a lost connection are all ambiguous.
+func (*driver) Classify(err error) sqlstore.Failure {
+	code := sqlState(err)
+	switch {
+	case code == serializationFailure, code == deadlock:
+		return sqlstore.Conflict
+	case code == lockTimeout:
+		return sqlstore.Refused
+	}
+	// Bad data, a constraint, a limit, or an exception raised by a trigger.
+	for _, class := range [...]string{"21", "22", "23", "42", "54", "P0"} {
+		if strings.HasPrefix(code, class) {
+			return sqlstore.Refused
+		}
+	}
+	return sqlstore.Ambiguous
+}
+
+func sqlState(err error) string {
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return e.Code
+	}
+	return ""
+}
+
+func eachRow(rows pgx.Rows, each func(protocol.Row) error) error {
+	defer rows.Close()
+	for rows.Next() {
+		if err := each(rows); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+// session is a protocol.Tx over a connection with an open transaction.
+type session struct{ conn *pgx.Conn }
+
+func (s session) Exec(ctx context.Context, sql string, args ...any) (int64, error) {
+	tag, err := s.conn.Exec(ctx, sql, args...)
+	return tag.RowsAffected(), err
+}
+
+func (s session) Query(ctx context.Context, each func(protocol.Row) error, sql string, args ...any) error {
+	rows, err := s.conn.Query(ctx, sql, args...)
+	if err != nil {
+		return err
+	}
+	return eachRow(rows, each)
+}

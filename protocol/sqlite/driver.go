@@ -1,0 +1,190 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/anchor-harness/anchor/protocol"
+	"github.com/anchor-harness/anchor/protocol/internal/sqlstore"
+)
+
+// driver writes on one connection, so that this process's writers queue in Go and
+// do not poll for the file's lock.
+type driver struct{ writer, readers *pool }
+
+// pool is connections that keep the store's own statements prepared.
+type pool struct {
+	db       *sql.DB
+	prepared sync.Map // SQL to *sql.Stmt
+}
+
+func newPool(db *sql.DB, size int) *pool {
+	db.SetMaxOpenConns(size)
+	db.SetMaxIdleConns(size)
+	return &pool{db: db}
+}
+
+func (p *pool) prepare(ctx context.Context, query string) (*sql.Stmt, error) {
+	if known, ok := p.prepared.Load(query); ok {
+		return known.(*sql.Stmt), nil
+	}
+	statement, err := p.db.PrepareContext(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	if known, lost := p.prepared.LoadOrStore(query, statement); lost {
+		return known.(*sql.Stmt), statement.Close()
+	}
+	return statement, nil
+}
+
+// The writer closes last, and so folds the write-ahead log into the file.
+func (d *driver) close() error { return errors.Join(d.readers.db.Close(), d.writer.db.Close()) }
+
+func (d *driver) Read(ctx context.Context, calls []sqlstore.Call) error {
+	now := time.Now()
+	for _, call := range calls {
+		statement, err := d.readers.prepare(ctx, call.SQL)
+		if err != nil {
+			return err
+		}
+		if err := run(ctx, statement, call, now); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *driver) Commit(ctx context.Context, t sqlstore.Transaction) error {
+	// Preparing needs the connection, so it comes before the transaction takes it.
+	statements := make(map[string]*sql.Stmt)
+	for _, call := range t.Calls {
+		if statements[call.SQL] == nil {
+			statement, err := d.writer.prepare(ctx, call.SQL)
+			if err != nil {
+				return err
+			}
+			statements[call.SQL] = statement
+		}
+	}
+	tx, err := d.writer.db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // after a commit there is nothing to roll back
+	for query, statement := range statements {
+		statements[query] = tx.StmtContext(ctx, statement)
+	}
+
+	// Read under the file's lock, the time is in the order of commits.
+	now := time.Now()
+	// These statements wait for nothing, and watching a context costs a goroutine each.
+	unwatched := context.WithoutCancel(ctx)
+	for _, call := range t.Calls {
+		if err := run(unwatched, statements[call.SQL], call, now); err != nil {
+			return orCancelled(ctx, err)
+		}
+	}
+	if t.Join != nil {
+		if err := t.Join(ctx, session{tx}); err != nil {
+			return orCancelled(ctx, err)
+		}
+	}
+	return orCancelled(ctx, tx.Commit())
+}
+
+// orCancelled names the cause when database/sql has ended the transaction with its context.
+func orCancelled(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() != nil && !errors.Is(err, ctx.Err()) {
+		return fmt.Errorf("%w: %w", ctx.Err(), err)
+	}
+	return err
+}
+
+func (*driver) Classify(err error) sqlstore.Failure {
+	if e, ok := errors.AsType[*sqlite.Error](err); ok {
+		switch e.Code() & 0xff { // the primary code
+		case sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL:
+			return sqlstore.Conflict
+		case sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_ERROR:
+			return sqlstore.Refused
+		}
+	}
+	return sqlstore.Ambiguous
+}
+
+func run(ctx context.Context, statement *sql.Stmt, call sqlstore.Call, now time.Time) error {
+	args := bind(call.Args, now)
+	if call.Each == nil {
+		_, err := statement.ExecContext(ctx, args...)
+		return err
+	}
+	rows, err := statement.QueryContext(ctx, args...)
+	if err != nil {
+		return err
+	}
+	return eachRow(rows, call.Each)
+}
+
+func bind(args []any, now time.Time) []any {
+	bound := append(make([]any, 0, len(args)+1), args...)
+	for i, arg := range args {
+		switch arg := arg.(type) {
+		case time.Time:
+			bound[i] = nullable(arg.UnixMicro(), !arg.IsZero())
+		case sqlstore.Span:
+			bound[i] = nullable(arg.Micros, arg.Valid)
+		case protocol.Vector:
+			bound[i] = encodeVector(arg)
+		}
+	}
+	return append(bound, sql.Named("now", now.UnixMicro()))
+}
+
+func nullable(value int64, valid bool) any {
+	if valid {
+		return value
+	}
+	return nil
+}
+
+func eachRow(rows *sql.Rows, each func(protocol.Row) error) error {
+	defer rows.Close()
+	for rows.Next() {
+		if err := each(rows); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+// session is a protocol.Tx over a transaction or a pool.
+type session struct {
+	on interface {
+		ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+		QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	}
+}
+
+func (s session) Exec(ctx context.Context, query string, args ...any) (int64, error) {
+	result, err := s.on.ExecContext(ctx, query, args...)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
+}
+
+func (s session) Query(ctx context.Context, each func(protocol.Row) error, query string, args ...any) error {
+	rows, err := s.on.QueryContext(ctx, query, args...)
+	if err != nil {
+		return err
+	}
+	return eachRow(rows, each)
+}
