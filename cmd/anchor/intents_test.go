@@ -1,0 +1,98 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/anchor-harness/anchor/internal/testdb"
+	"github.com/anchor-harness/anchor/internal/testdb/dbtest"
+	"github.com/anchor-harness/anchor/protocol"
+	"github.com/anchor-harness/anchor/protocol/stores"
+)
+
+func TestAnOperatorSettlesEscalations(t *testing.T) {
+	t.Run("sqlite", func(t *testing.T) { t.Parallel(); settleEscalations(t, "") })
+	t.Run("postgres", func(t *testing.T) { t.Parallel(); settleEscalations(t, dbtest.Postgres(t)) })
+}
+
+func settleEscalations(t *testing.T, server string) {
+	scratch, err := testdb.NewScratch(t.Context(), server)
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, scratch.Drop()) }()
+	db, err := stores.Open(t.Context(), scratch.Target)
+	require.NoError(t, err)
+	defer db.Close()
+	intents := func(code int, args ...string) *program {
+		t.Helper()
+		return anchor(t, code, append([]string{"intents", "--db", scratch.Target}, args...)...)
+	}
+	assert.Contains(t, intents(0, "list").stdout.String(), "No escalated intents")
+
+	engine, err := protocol.New(protocol.Config{Store: db, ClockMargin: time.Millisecond, Logger: slog.New(slog.DiscardHandler)})
+	require.NoError(t, err)
+	sent, sendErr := 0, errors.New("connection reset\x1b[2J")
+	op, err := protocol.Register(engine, protocol.Action[int64, string]{
+		Kind: "pay",
+		Execute: func(context.Context, protocol.Call[int64]) (protocol.Effect[string], error) {
+			sent++
+			return protocol.Effect[string]{Result: "sent"}, sendErr
+		},
+		Remember: func(cents int64, _ protocol.Effect[string]) protocol.Records {
+			return protocol.Records{Add: map[string]int64{"paid": cents}, Memory: "paid"}
+		},
+	})
+	require.NoError(t, err)
+	var keys []protocol.Key
+	for i, id := range []string{"seen", "unseen", "unwanted"} {
+		result, err := op.Do(t.Context(), "shop", id, 1<<i)
+		require.ErrorIs(t, err, protocol.ErrEscalated)
+		keys = append(keys, result.Intent.Key)
+	}
+
+	first := intents(0, "list", "--limit", "1").stdout.String()
+	assert.Contains(t, first, `pay "seen" in "shop": escalated, version 3`)
+	assert.Contains(t, first, "--after "+keys[0].String())
+	var rest struct{ Intents []protocol.Intent }
+	require.NoError(t, json.Unmarshal(intents(0, "list", "--json", "--after", keys[0].String()).stdout.Bytes(), &rest))
+	assert.Len(t, rest.Intents, 2)
+
+	shown := intents(0, "show", keys[0].Marker()).stdout.String()
+	assert.Regexp(t, `(?s)no verifier.*1 .*claimed.*2 .*connection reset.*3 .*escalated.*resolve \w+ --version 3`, shown)
+	assert.NotContains(t, shown, "\x1b")
+
+	resolve := func(code int, key protocol.Key, args ...string) *program {
+		t.Helper()
+		return intents(code, append([]string{"resolve", key.String(), "--by", "on-call", "--reason", "checked the dashboard"}, args...)...)
+	}
+	requireOneLine(t, resolve(2, keys[0], "--as", "applied"), `"version" not set`)
+	requireOneLine(t, resolve(2, keys[0], "--as", "applied", "--version", "2"), "it is at version 3")
+	requireOneLine(t, resolve(2, protocol.Key{1}, "--as", "applied", "--version", "3"), "there is no intent")
+	resolve(0, keys[0], "--as", "applied", "--version", "3", "--result", `"by hand"`)
+	resolve(0, keys[1], "--as", "retry", "--version", "3")
+	resolve(0, keys[2], "--as", "not-applied", "--version", "3")
+
+	sent, sendErr = 0, nil
+	swept, err := engine.Sweep(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, protocol.Swept{Final: 3}, swept)
+	assert.Equal(t, 1, sent)
+	state, err := db.State(t.Context(), "shop", "paid")
+	require.NoError(t, err)
+	assert.Equal(t, int64(1+2), state.Total)
+	assert.Regexp(t, `decided +by on-call, applied: checked the dashboard`, intents(0, "show", keys[0].String()).stdout.String())
+}
+
+func TestAMistypedStoreIsNotAnEmptyOne(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "typo.db")
+	requireOneLine(t, anchor(t, 2, "intents", "list", "--db", path), "typo.db")
+	assert.NoFileExists(t, path)
+}

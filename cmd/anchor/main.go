@@ -1,0 +1,12 @@
+// Command anchor runs Anchor's protocol, and the ones that people use in its
+// place, under injected faults.
+package main
+
+import (
+	"github.com/anchor-harness/anchor/internal/cli"
+	"github.com/anchor-harness/anchor/scenarios/catalog"
+)
+
+func main() {
+	cli.App{Name: "anchor", Subjects: catalog.Subjects(), Expect: catalog.Expect}.Main()
+}

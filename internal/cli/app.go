@@ -1,0 +1,107 @@
+// Package cli is the command line of `anchor`, and of a program that tests
+// subjects of its own: flags in, one call, text out.
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/anchor-harness/anchor/internal/testdb"
+	"github.com/anchor-harness/anchor/scenarios/compare"
+	"github.com/anchor-harness/anchor/scenarios/report"
+	"github.com/anchor-harness/anchor/scenarios/subject"
+)
+
+// exitInterrupted is what a shell reports for a command that SIGINT ended.
+const exitInterrupted = 130
+
+// App is a command line over a set of subjects.
+type App struct {
+	Name     string
+	Subjects []subject.Subject
+	// Expect, if set, holds a result against its documented outcome.
+	Expect func(*report.Result)
+	// StartDatabase, if set, serves `--db postgres` and `--db cockroach`. It is
+	// handed in so that the kits do not compile a container client.
+	StartDatabase func(ctx context.Context, engine string) (url string, stop func() error, err error)
+}
+
+// Main runs the process's command line, and exits.
+func (a App) Main() {
+	compare.ServeChild(a.Subjects...)
+	// The signals stay caught to the end, so that a second Ctrl-C cannot cut the clean-up short.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	code := a.Run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	stop()
+	os.Exit(code)
+}
+
+// invocation is one run of the command line.
+type invocation struct {
+	App
+	stdout, stderr io.Writer
+	exitCode       int
+}
+
+// Run runs a command line and returns its exit code.
+func (a App) Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	inv := &invocation{App: a, stdout: stdout, stderr: stderr}
+	root := &cobra.Command{
+		Use:   a.Name,
+		Short: "Does this code act twice, lose the action, or remember what never happened?",
+		Long: `When code crashes, stalls or loses a reply, does it act twice, lose the action,
+or remember something that never happened? These commands find out.
+
+Exit codes: 0 as expected, 1 a violation, 2 a usage or set-up error, 3 inconclusive.`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	for _, r := range runners {
+		root.AddCommand(r.command(inv))
+	}
+	root.AddCommand(inv.replayCommand(), inv.intentsCommand())
+	root.SetArgs(append([]string{}, args...))
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	err := root.ExecuteContext(ctx)
+	switch {
+	case err == nil:
+		return inv.exitCode
+	case ctx.Err() != nil:
+		fmt.Fprintf(stderr, "%s: interrupted\n", a.Name)
+		return exitInterrupted
+	}
+	fmt.Fprintf(stderr, "%s: %s\n", a.Name, oneLine(err, args))
+	return report.ExitUsage
+}
+
+// oneLine flattens an error, and hides the password of any URL that it quotes
+// from the arguments, as a parser's complaint about a stray argument does.
+func oneLine(err error, args []string) string {
+	text := err.Error()
+	for _, arg := range args {
+		if scheme := strings.Index(arg, "://"); scheme > 0 {
+			url := arg[strings.LastIndex(arg[:scheme], "=")+1:]
+			quoted := strings.Trim(fmt.Sprintf("%q", url), `"`)
+			text = strings.NewReplacer(url, testdb.Redact(url), quoted, testdb.Redact(url)).Replace(text)
+		}
+	}
+	return report.Printable(strings.Join(strings.Fields(text), " "))
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}

@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/anchor-harness/anchor/internal/testdb"
+	"github.com/anchor-harness/anchor/scenarios/subject"
+)
+
+// runFlags are the flags that the runners share.
+type runFlags struct {
+	db       string
+	seed     uint64
+	budget   time.Duration
+	parallel int
+	output
+}
+
+func (f *runFlags) bind(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.db, "db", "", "a SQLite path, a postgres:// URL, or postgres or cockroach for a container; only scratch space is touched (default a temporary SQLite file)")
+	flags.Uint64Var(&f.seed, "seed", 1, "seed for the subjects' randomness")
+	flags.DurationVar(&f.budget, "budget", 0, "stop after this long, such as 30s; what is cut short is inconclusive")
+	flags.IntVar(&f.parallel, "parallel", 0, "how many runs go at once (default chosen by the runner)")
+	f.output.bind(cmd)
+}
+
+func (f *runFlags) validate() error {
+	if f.budget < 0 || f.parallel < 0 {
+		return errors.New("--budget and --parallel cannot be negative")
+	}
+	return f.output.validate()
+}
+
+// withDatabase resolves --db, starting a container if it names an engine.
+func (inv *invocation) withDatabase(ctx context.Context, db string, use func(target string) error) error {
+	if db != "postgres" && db != "cockroach" {
+		return use(db)
+	}
+	if inv.StartDatabase == nil {
+		return fmt.Errorf("this program cannot start a container; give --db a postgres:// URL, or ./%s for a SQLite file", db)
+	}
+	url, stop, err := inv.StartDatabase(ctx, db)
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(url), stop())
+}
+
+func describeDatabase(target string) string {
+	if strings.Contains(target, "://") {
+		return testdb.Redact(target)
+	}
+	return "SQLite"
+}
+
+// pick returns the named items in the order given, or all of them if none is named.
+func pick[T any](what string, all []T, nameOf func(T) string, names []string) ([]T, error) {
+	if len(names) == 0 {
+		return all, nil
+	}
+	known := namesOf(all, nameOf)
+	var picked []T
+	var seen []int
+	for _, name := range names {
+		i := slices.IndexFunc(known, func(k string) bool { return strings.EqualFold(k, strings.TrimSpace(name)) })
+		if i < 0 {
+			return nil, fmt.Errorf("unknown %s %q; choose from %s", what, name, strings.Join(known, ", "))
+		}
+		if !slices.Contains(seen, i) {
+			picked, seen = append(picked, all[i]), append(seen, i)
+		}
+	}
+	return picked, nil
+}
+
+func namesOf[T any](all []T, nameOf func(T) string) []string {
+	names := make([]string, len(all))
+	for i, item := range all {
+		names[i] = nameOf(item)
+	}
+	return names
+}
+
+// bindNames adds a flag that takes some of these names, and completes them in a shell.
+func bindNames(cmd *cobra.Command, into *[]string, flag string, known []string) {
+	cmd.Flags().StringSliceVar(into, flag, nil, "one or more of: "+strings.Join(known, ", "))
+	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(known, cobra.ShellCompDirectiveNoFileComp))
+}
+
+func subjectName(s subject.Subject) string { return s.Name }

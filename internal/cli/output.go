@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/mattn/go-isatty"
+	"github.com/spf13/cobra"
+
+	"github.com/anchor-harness/anchor/scenarios/report"
+)
+
+// output holds the flags that say where results go.
+type output struct {
+	json, csv, stories bool
+	junit, dir         string
+}
+
+func (o *output) bind(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.BoolVar(&o.json, "json", false, "print the results as JSON")
+	flags.BoolVar(&o.csv, "csv", false, "print the results as CSV")
+	flags.BoolVar(&o.stories, "stories", false, "tell the story of runs that pass, too")
+	flags.StringVar(&o.junit, "junit", "", "also write a JUnit report to this `file`")
+	flags.StringVar(&o.dir, "out", "", "save each run's history and log in this `directory`")
+}
+
+// validate finds, before the runs, what would lose their results afterwards.
+func (o *output) validate() error {
+	if o.json && o.csv {
+		return errors.New("--json and --csv both print to standard output; choose one")
+	}
+	if o.dir != "" {
+		if err := os.MkdirAll(o.dir, 0o777); err != nil {
+			return fmt.Errorf("--out: %w", err)
+		}
+	}
+	return checkFile("--junit", o.junit)
+}
+
+func checkFile(flag, path string) error {
+	if path == "" {
+		return nil
+	}
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return fmt.Errorf("%s: %s is a directory", flag, path)
+	}
+	if info, err := os.Stat(filepath.Dir(path)); err != nil || !info.IsDir() {
+		return fmt.Errorf("%s: there is no directory %s", flag, filepath.Dir(path))
+	}
+	return nil
+}
+
+// emit writes the results wherever they were asked for, and sets the exit code.
+// text prints them for a person.
+func (inv *invocation) emit(o output, results []report.Result, text func()) (err error) {
+	inv.exitCode = report.ExitCode(results)
+	switch {
+	case o.json:
+		err = report.JSON(inv.stdout, results)
+	case o.csv:
+		err = report.CSV(inv.stdout, results)
+	default:
+		text()
+	}
+	if o.dir != "" {
+		err = errors.Join(err, report.Save(o.dir, results))
+	}
+	return errors.Join(err, writeReport(o.junit, results, report.JUnit))
+}
+
+func writeReport(path string, results []report.Result, format func(io.Writer, []report.Result) error) error {
+	if path == "" {
+		return nil
+	}
+	var text bytes.Buffer
+	if err := format(&text, results); err != nil {
+		return err
+	}
+	return os.WriteFile(path, text.Bytes(), 0o666)
+}
+
+// status shows one line of progress, in place, if standard error is a terminal.
+// An empty text clears it.
+func (inv *invocation) status(text string) {
+	if file, ok := inv.stderr.(*os.File); ok && isatty.IsTerminal(file.Fd()) {
+		fmt.Fprintf(file, "\r\x1b[K%s", text)
+	}
+}
