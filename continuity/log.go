@@ -1,0 +1,206 @@
+package continuity
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/anchor-harness/anchor/continuity/internal/markdown"
+)
+
+// Entry is what the entries of every file have in common.
+type Entry struct {
+	Stamp
+	Line int `json:"line"`
+
+	section section
+}
+
+func (e Entry) entry() Entry { return e }
+
+// Source returns the entry as it was written.
+func (e Entry) Source() string { return e.section.source() }
+
+func (f *File) newEntry(s section) Entry { return Entry{f.stamp(s), s.head.Number, s} }
+
+// Run is an entry of the log.
+type Run struct{ Entry }
+
+// Passages returns the entry's paragraphs and bullets.
+func (r Run) Passages() []Passage { return passages(r.section.body) }
+
+var (
+	nextLabels = []string{"what's next", "whats next", "what is next", "next"}
+	// planLabels stand over what has not happened yet.
+	planLabels = append([]string{"what i want"}, nextLabels...)
+)
+
+func (p Passage) isPlan() bool {
+	return slices.ContainsFunc(planLabels, func(prefix string) bool { return strings.HasPrefix(p.label, prefix) })
+}
+
+// account is what the entry says happened: its prose without its plans.
+func (r Run) account() []Passage {
+	return slices.DeleteFunc(r.Passages(), func(p Passage) bool { return p.code || p.isPlan() })
+}
+
+var realWorkFlag = regexp.MustCompile(`(?i)^(?:binary\b[^?]*\?|binary|real work\??)[\s:_-]*(?:(yes|no)\b(\s*[/|]\s*(?:yes|no))?|$)`)
+
+// RealWork returns the entry's YES or NO flag, if it has one.
+func (r Run) RealWork() (yes, stated bool) {
+	body := r.section.body
+	for i, l := range slices.Backward(body) {
+		text := strings.TrimLeft(l.Text, "*_ ")
+		if l.Kind != markdown.Text || text == "" || text[0]|0x20 != 'b' && text[0]|0x20 != 'r' {
+			continue
+		}
+		m := realWorkFlag.FindStringSubmatch(markdown.Fold(text))
+		if m != nil && m[1] == "" { // the answer may stand on the next line
+			if next := slices.IndexFunc(body[i+1:], isContent); next >= 0 {
+				m = realWorkFlag.FindStringSubmatch("binary: " + markdown.Fold(body[i+1+next].Text))
+			}
+		}
+		if m != nil && m[1] != "" && m[2] == "" {
+			return strings.EqualFold(m[1], "yes"), true
+		}
+	}
+	return false, false
+}
+
+var backfillNote = regexp.MustCompile(`(?i)\bbackfilled\b`)
+
+// Backfilled reports whether the entry says that it was rebuilt afterwards.
+func (r Run) Backfilled() bool { return backfillNote.MatchString(r.Source()) }
+
+var runTitle = regexp.MustCompile(`(?i)^run\s*#?\d{1,9}(\s*$|\s*[^\w\s]|\s+\d{4})`)
+
+var runGrammar = grammar{greedy: true, isEntry: func(title string, nested bool) bool {
+	if nested { // "### Run 3: results" inside an entry is a subheading
+		return runTitle.MatchString(title) && datePattern.MatchString(title)
+	}
+	return runTitle.MatchString(title) || startsAsDate.MatchString(title)
+}}
+
+const runShape = "## Run 1 — 2026-03-04"
+
+func parseLog(f File) Part[Run] {
+	var runs []Run
+	for _, s := range f.outline(runGrammar) {
+		runs = append(runs, Run{f.newEntry(s)})
+	}
+	return part(f, runs, runShape)
+}
+
+// inOrder sorts entries by run, since a backfilled one may stand anywhere. An
+// entry without a number stays behind the highest one above it.
+func inOrder[E interface{ entry() Entry }](entries []E) []E {
+	order, keys, highest := make([]int, len(entries)), make([]RunNumber, len(entries)), NoRun
+	for i, e := range entries {
+		order[i], keys[i] = i, e.entry().Run
+		if keys[i] == NoRun {
+			keys[i] = highest
+		}
+		highest = max(highest, keys[i])
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(keys[a], keys[b]) })
+	sorted := make([]E, len(entries))
+	for i, from := range order {
+		sorted[i] = entries[from]
+	}
+	return sorted
+}
+
+func tail[E any](list []E, n int) []E { return list[max(0, len(list)-n):] }
+
+func highestRun[E interface{ entry() Entry }](entries []E) RunNumber {
+	highest := NoRun
+	for _, e := range entries {
+		highest = max(highest, e.entry().Run)
+	}
+	return highest
+}
+
+// LatestRun returns the log's newest entry.
+func (a *Agent) LatestRun() (Run, bool) {
+	if len(a.Log.Entries) == 0 {
+		return Run{}, false
+	}
+	return tail(inOrder(a.Log.Entries), 1)[0], true
+}
+
+// Bequest is what one run asks of the next.
+type Bequest struct {
+	Entry
+	Signer string
+	Text   []Passage
+}
+
+var signature = regexp.MustCompile(`(?i)^[\s*_]*[\p{Pd}−]+\s*([^,]{1,60}), run (\d+|n)(, \w+)?[.*_]*$`)
+
+func parseBequest(f File) Part[Bequest] {
+	var list []Bequest
+	for _, s := range f.outline(runGrammar) {
+		b := Bequest{Entry: f.newEntry(s)}
+		body := slices.Clone(s.body)
+		for i, l := range body {
+			if m := signature.FindStringSubmatch(strings.TrimSpace(l.Raw)); m != nil && l.Kind == markdown.Text {
+				body[i].Kind = markdown.Blank
+				if !isPlaceholder(m[1]) {
+					b.Signer = m[1]
+				}
+			} else if l.Text != "" && l.Text[0] >= 'A' && l.Text[0] <= 'Z' && !strings.HasPrefix(l.Text, "INC-") && !strings.HasPrefix(l.Text, "M-") {
+				body[i].Opens = true // orders are often written one to a line, without full stops
+			}
+		}
+		b.Text = slices.DeleteFunc(passages(body), func(p Passage) bool { return p.code })
+		list = append(list, b)
+	}
+	return part(f, list, runShape)
+}
+
+// Update is an entry of the shared file.
+type Update struct {
+	Entry
+	Author string
+}
+
+var updateTitle = regexp.MustCompile(`(?i)^(.*?\S)\s*[-|,:(\s\x{fffd}]+(\d{1,4}[-/.]\d\d?[-/.]\d|yyyy)`)
+
+func parseShared(f File) Part[Update] {
+	var list []Update
+	for _, s := range f.outline(grammar{isEntry: func(title string, _ bool) bool { return updateTitle.MatchString(title) }}) {
+		if s.head.Level == 1 && s.head.Number == 1 {
+			continue // a dated title
+		}
+		list = append(list, Update{f.newEntry(s), strings.Trim(updateTitle.FindStringSubmatch(s.title)[1], "[] ")})
+	}
+	return part(f, list, "### name — 2026-03-04")
+}
+
+// Skill is one file below skills/.
+type Skill struct {
+	File
+	Name     string
+	Summary  string
+	Triggers string
+
+	text []Passage
+}
+
+func parseSkill(f File) Skill {
+	f.parse()
+	s := Skill{Name: f.Path, text: passages(f.doc.Lines)}
+	if i := slices.IndexFunc(f.doc.Lines, func(l markdown.Line) bool { return l.Level == 1 }); i >= 0 {
+		s.Name = f.doc.Lines[i].Text
+	}
+	if i := slices.IndexFunc(f.doc.Lines, func(l markdown.Line) bool { return l.Quoted && isContent(l) }); i >= 0 {
+		s.Summary = f.doc.Lines[i].Text
+	}
+	s.Triggers = joinText(labelled(s.text, "trigger"))
+	if len(s.text) > 0 {
+		f.State = Read
+	}
+	s.File = f
+	return s
+}
