@@ -62,6 +62,7 @@ type rig struct {
 
 	verifyErr, embedErr error
 	verifies, embeds    int
+	clockReads          int
 	// Each of these runs once, if set.
 	onVerify func()
 	onWrite  map[protocol.Transition]func(write func() (protocol.Intent, error)) (protocol.Intent, error)
@@ -84,7 +85,13 @@ func newRig(t *testing.T, g protocol.Guarantees) *rig {
 	return r
 }
 
-func (r *rig) Now() time.Time { return r.now }
+// Now also ends a runaway loop, which would otherwise hang the test: every loop reads a clock.
+func (r *rig) Now() time.Time {
+	if r.clockReads++; r.clockReads > 200_000 {
+		r.Fatal("the protocol is going round in circles")
+	}
+	return r.now
+}
 
 func (r *rig) Sleep(ctx context.Context, d time.Duration) error {
 	r.pass(d)
