@@ -11,6 +11,7 @@
 package pgproxy
 
 import (
+	"bufio"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -22,6 +23,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/anchor-harness/anchor/faults"
+	"github.com/anchor-harness/anchor/internal/dburl"
 )
 
 // Config says where a proxy leads and who picks its faults.
@@ -31,6 +33,8 @@ type Config struct {
 	// Gate is called at each boundary, from a goroutine per connection. Every Enter
 	// that succeeds is followed by one Leave. Nil lets everything through.
 	Gate faults.Gate
+	// Dial, if set, reaches the server in place of the URL's address, for a server that moves.
+	Dial pgconn.DialFunc
 }
 
 // Proxy serves one database on a loopback port.
@@ -50,15 +54,18 @@ type Proxy struct {
 
 // Listen starts a proxy. It first reaches the server when a client connects.
 func Listen(config Config) (*Proxy, error) {
-	upstream, err := pgconn.ParseConfig(config.Upstream)
+	parsed, err := dburl.Parse(config.Upstream)
 	if err != nil {
-		return nil, fmt.Errorf("the database URL: %w", err)
+		return nil, err
+	}
+	if config.Dial != nil {
+		parsed.ConnConfig.DialFunc = config.Dial
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, fmt.Errorf("listen for database clients: %w", err)
 	}
-	p := &Proxy{upstream: upstream, gate: config.Gate, listener: listener, password: rand.Text()}
+	p := &Proxy{upstream: &parsed.ConnConfig.Config, gate: config.Gate, listener: listener, password: rand.Text()}
 	if p.gate == nil {
 		p.gate = faults.OpenGate{}
 	}
@@ -107,7 +114,8 @@ func (p *Proxy) serve(client net.Conn) {
 	defer client.Close()
 	defer context.AfterFunc(p.closing, func() { client.Close() })()
 
-	backend := p.greet(client)
+	in := bufio.NewReaderSize(client, readSize)
+	backend := p.greet(client, in)
 	if backend == nil {
 		return
 	}
@@ -123,5 +131,5 @@ func (p *Proxy) serve(client net.Conn) {
 		}
 		s.close()
 	})()
-	s.run()
+	s.run(in)
 }

@@ -42,9 +42,9 @@ func newSession(gate faults.Gate, client, server net.Conn) *session {
 	return s
 }
 
-func (s *session) run() {
+func (s *session) run(fromClient *bufio.Reader) {
 	var requests sync.WaitGroup
-	requests.Go(s.carryRequests)
+	requests.Go(func() { s.carryRequests(fromClient) })
 	s.carryReplies()
 	s.close()
 	requests.Wait()
@@ -89,8 +89,7 @@ const (
 	leaveOpen
 )
 
-func (s *session) carryRequests() {
-	in := bufio.NewReaderSize(s.client, readSize)
+func (s *session) carryRequests(in *bufio.Reader) {
 	requests := newRequestReader(in)
 	then := goOn
 	for then == goOn {

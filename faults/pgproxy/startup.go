@@ -8,10 +8,13 @@ import (
 	"io"
 	"net"
 	"strings"
+	"testing/iotest"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/anchor-harness/anchor/internal/dburl"
 )
 
 const (
@@ -31,12 +34,13 @@ type cancelKey struct {
 // The proxy logs in by itself instead of relaying the exchange, because SCRAM's
 // channel binding exists to defeat a relay, and so that the real password stays
 // out of the subject's environment and logs.
-func (p *Proxy) greet(client net.Conn) *pgconn.PgConn {
+func (p *Proxy) greet(client net.Conn, in io.Reader) *pgconn.PgConn {
 	ctx, cancel := context.WithTimeout(p.closing, loginTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { client.Close() })()
 
-	wire := pgproto3.NewBackend(client, client)
+	// pgproto3 reads ahead, and would swallow a query that comes with the password.
+	wire := pgproto3.NewBackend(iotest.OneByteReader(in), client)
 	wire.SetMaxBodyLen(maxPassword)
 	for {
 		message, err := wire.ReceiveStartupMessage()
@@ -159,7 +163,7 @@ func loginFailure(err error) []byte {
 	if refused, ok := errors.AsType[*pgconn.PgError](err); ok {
 		return fatal(refused.Code, refused.Message)
 	}
-	return fatal(codeConnectionFailure, "anchor's proxy could not reach the database: "+err.Error())
+	return fatal(codeConnectionFailure, "anchor's proxy could not reach the database: "+dburl.OneLine(err).Error())
 }
 
 // cancelStatement is best effort, as every cancel request is.

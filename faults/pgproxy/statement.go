@@ -34,6 +34,8 @@ type statement struct {
 	locks bool
 	// chains says that a new transaction follows the one that it ends.
 	chains bool
+	// early says that CockroachDB commits here, and PostgreSQL at the COMMIT that follows.
+	early bool
 	// handle names the prepared statement of PREPARE, EXECUTE and DEALLOCATE.
 	handle string
 	// body is what PREPARE prepares.
@@ -149,9 +151,8 @@ func (s *scan) classify(tokens []token) statement {
 	case "begin", "start":
 		result.verb = begins
 	case "release":
-		// CockroachDB commits at this savepoint's release.
 		if result.verb = adjusts; has("cockroach_restart") {
-			result.verb, result.chains = commits, true
+			result.verb, result.early = commits, true
 		}
 	case "commit", "end", "rollback", "abort":
 		result.chains = has("chain") && !has("no")

@@ -47,6 +47,7 @@ func (t *transaction) run(s statement, rows int) {
 	switch {
 	case s.verb == begins:
 		t.explicit = true
+	case s.verb == commits && s.early:
 	case s.verb == commits, s.verb == rollsBack:
 		t.reset()
 		t.explicit = s.chains
@@ -108,11 +109,15 @@ func (t transaction) plan(req request) plan {
 		}
 		t.run(s, 0)
 	}
-	if req.end != msgFlush && !t.explicit && !t.failed && t.writes.some() {
-		wrote = true
-		if before.writes.some() {
-			commit()
+	if req.end != msgFlush && !t.explicit {
+		// The request ends an implicit transaction.
+		if !t.failed && t.writes.some() {
+			wrote = true
+			if before.writes.some() {
+				commit()
+			}
 		}
+		t.reset()
 	}
 
 	p := plan{boundary: wrote || returns || ended.some(), step: faults.Step{Seam: faults.Store, Writes: wrote}}
