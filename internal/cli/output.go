@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -17,7 +18,7 @@ import (
 // output holds the flags that say where results go.
 type output struct {
 	json, csv, stories bool
-	junit, dir         string
+	html, junit, dir   string
 }
 
 func (o *output) bind(cmd *cobra.Command) {
@@ -25,6 +26,7 @@ func (o *output) bind(cmd *cobra.Command) {
 	flags.BoolVar(&o.json, "json", false, "print the results as JSON")
 	flags.BoolVar(&o.csv, "csv", false, "print the results as CSV")
 	flags.BoolVar(&o.stories, "stories", false, "tell the story of runs that pass, too")
+	flags.StringVar(&o.html, "html", "", "also write the table and each failure's timeline to this `file`, one offline page")
 	flags.StringVar(&o.junit, "junit", "", "also write a JUnit report to this `file`")
 	flags.StringVar(&o.dir, "out", "", "save each run's history and log in this `directory`")
 }
@@ -39,7 +41,10 @@ func (o *output) validate() error {
 			return fmt.Errorf("--out: %w", err)
 		}
 	}
-	return checkFile("--junit", o.junit)
+	if o.html != "" && filepath.Clean(o.html) == filepath.Clean(o.junit) {
+		return errors.New("--html and --junit name the same file")
+	}
+	return cmp.Or(checkFile("--html", o.html), checkFile("--junit", o.junit))
 }
 
 func checkFile(flag, path string) error {
@@ -57,20 +62,29 @@ func checkFile(flag, path string) error {
 
 // emit writes the results wherever they were asked for, and sets the exit code.
 // text prints them for a person.
-func (inv *invocation) emit(o output, results []report.Result, text func()) (err error) {
+func (inv *invocation) emit(o output, results []report.Result, text func()) error {
 	inv.exitCode = report.ExitCode(results)
+	// Files come first: a reader such as `head` ends the process by closing its pipe.
+	err := inv.writeFiles(o, results)
 	switch {
 	case o.json:
-		err = report.JSON(inv.stdout, results)
+		return errors.Join(err, report.JSON(inv.stdout, results))
 	case o.csv:
-		err = report.CSV(inv.stdout, results)
-	default:
-		text()
+		return errors.Join(err, report.CSV(inv.stdout, results))
 	}
+	text()
+	return err
+}
+
+func (inv *invocation) writeFiles(o output, results []report.Result) (err error) {
 	if o.dir != "" {
-		err = errors.Join(err, report.Save(o.dir, results))
+		err = report.Save(o.dir, results)
 	}
-	return errors.Join(err, writeReport(o.junit, results, report.JUnit))
+	page := report.Page{Program: inv.Name, Summaries: map[string]string{}, All: o.stories}
+	for _, s := range inv.Subjects {
+		page.Summaries[s.Name] = s.Summary
+	}
+	return errors.Join(err, writeReport(o.html, results, page.HTML), writeReport(o.junit, results, report.JUnit))
 }
 
 func writeReport(path string, results []report.Result, format func(io.Writer, []report.Result) error) error {
