@@ -1,0 +1,31 @@
+//go:build mutation
+
+package mutation_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/anchor-harness/anchor/mutation"
+)
+
+func TestGremlins(t *testing.T) {
+	for _, pkg := range []struct {
+		name, dir string
+		excuses   []mutation.Excuse
+	}{
+		{"checker", "scenarios/check", nil},
+		{"protocol", "protocol", nil},
+		{"payments", "payments", nil},
+	} {
+		t.Run(pkg.name, func(t *testing.T) {
+			score, err := mutation.Gremlins(t.Context(), "..", pkg.dir)
+			require.NoError(t, err)
+			t.Log(score)
+			if err := score.Gate(95, pkg.excuses...); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+}
