@@ -4,11 +4,14 @@ package process
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -21,9 +24,13 @@ type Spec struct {
 	Command []string
 	// Env is added to the harness's own environment.
 	Env []string
-	Dir string
+	// Hide names variables of the harness's environment that the child does not get.
+	Hide []string
+	Dir  string
 	// Output gets both standard output and standard error.
 	Output io.Writer
+	// Stdout, if set, gets standard output instead.
+	Stdout io.Writer
 	// Files become the child's descriptors 3 and up.
 	Files []*os.File
 }
@@ -32,9 +39,14 @@ type Spec struct {
 type Process struct {
 	cmd  *exec.Cmd
 	done chan struct{}
+	// tag is an entry of the child's environment, by which descendants that have
+	// left its group are known.
+	tag        string
+	leftBehind bool
 }
 
-// Start runs the command. Its whole group is killed when it exits or ctx ends.
+// Start runs the command. Its whole group is killed when it exits or ctx ends, and
+// on Linux so are descendants that left the group, unless they cleared their environment.
 func Start(ctx context.Context, spec Spec) (*Process, error) {
 	if len(spec.Command) == 0 {
 		return nil, errors.New("no command to run")
@@ -45,9 +57,16 @@ func Start(ctx context.Context, spec Spec) (*Process, error) {
 	}
 	cmd := exec.CommandContext(ctx, spec.Command[0], spec.Command[1:]...)
 	cmd.Dir, cmd.ExtraFiles, cmd.SysProcAttr = spec.Dir, spec.Files, attr
-	cmd.Env = append(cmd.Environ(), spec.Env...)
+	p := &Process{cmd: cmd, done: make(chan struct{}), tag: "ANCHOR_PROCESS_" + rand.Text() + "=1"}
+	inherited := slices.DeleteFunc(cmd.Environ(), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return slices.Contains(spec.Hide, name)
+	})
+	cmd.Env = slices.Concat(inherited, spec.Env, []string{p.tag})
 	cmd.Stdout, cmd.Stderr = spec.Output, spec.Output
-	p := &Process{cmd: cmd, done: make(chan struct{})}
+	if spec.Stdout != nil {
+		cmd.Stdout = spec.Stdout
+	}
 	cmd.Cancel = func() error { return signalGroup(cmd.Process.Pid, kill) }
 	// A grandchild may hold the output open after the child has gone.
 	cmd.WaitDelay = 200 * time.Millisecond
@@ -56,10 +75,31 @@ func Start(ctx context.Context, spec Spec) (*Process, error) {
 	}
 	go func() {
 		_ = cmd.Wait() // the exit status is in cmd.ProcessState
-		_ = signalGroup(cmd.Process.Pid, kill)
+		p.sweep()
 		close(p.done)
 	}()
 	return p, nil
+}
+
+// sweep kills what the child left running, and waits a little for it to be gone.
+func (p *Process) sweep() {
+	const most = 1000
+	for range most {
+		found := signalTagged(p.PID(), p.tag, kill)
+		_ = signalGroup(p.PID(), kill)
+		if found == 0 {
+			return
+		}
+		p.leftBehind = true
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// LeftBehind waits for the child to end, and reports whether a descendant
+// outlived it and had to be killed. Only Linux can tell.
+func (p *Process) LeftBehind() bool {
+	<-p.done
+	return p.leftBehind
 }
 
 // PID returns the child's process id.
@@ -91,6 +131,8 @@ func (p *Process) signal(s signal) error {
 	case <-p.done: // the id may be someone else's by now
 		return nil
 	default:
-		return signalGroup(p.PID(), s)
+		err := signalGroup(p.PID(), s)
+		signalTagged(p.PID(), p.tag, s)
+		return err
 	}
 }

@@ -1,0 +1,150 @@
+// Package httpproxy stands between a program and the HTTP services that it calls,
+// and makes the fault that a [faults.Gate] picks happen on the wire.
+//
+// Each service has a loopback URL. The proxy also serves as HTTP_PROXY and
+// HTTPS_PROXY, where it leads named hosts to services and refuses every other.
+//
+// The proxy decides no fault and resends nothing.
+package httpproxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/anchor-harness/anchor/faults"
+)
+
+// MaxBody is the most bytes in a request's body, and in a reply that must be read whole.
+const MaxBody = 32 << 20
+
+// Call is a request whose body has been read.
+type Call struct {
+	*http.Request
+	Payload []byte
+}
+
+// Reply is a service's answer.
+type Reply struct {
+	*http.Response
+	Outcome faults.Outcome
+}
+
+// Service is what stands behind the proxy.
+type Service interface {
+	// Step says what the call is.
+	Step(call Call) faults.Step
+	// Do makes the call, once. It is told the fault for the sake of those that only
+	// it can make, such as [faults.Reverse]. An error closes the client's connection.
+	Do(call Call, fault faults.Kind) (Reply, error)
+}
+
+// Route leads to one service.
+type Route struct {
+	Service Service
+	// Hosts are the names, in lower case, under which a client of HTTP_PROXY or HTTPS_PROXY reaches it.
+	Hosts []string
+}
+
+// Config says where a proxy leads and who picks its faults.
+type Config struct {
+	// Routes must not be empty.
+	Routes []Route
+	// Gate is called at each request, from a goroutine per connection. Every Enter
+	// that succeeds is followed by one Leave. Nil lets everything through.
+	Gate faults.Gate
+	// Authority signs for the routes' hosts. Without it they are served as plain HTTP only.
+	Authority *Authority
+	// Refused, if set, is told each host that a client asked for in vain.
+	Refused func(host string)
+}
+
+// Proxy serves its routes on loopback ports.
+type Proxy struct {
+	Config
+	urls    []string
+	servers []*http.Server
+
+	closing context.Context
+	stop    context.CancelFunc
+	mu      sync.Mutex
+	running sync.WaitGroup
+}
+
+// Listen starts a proxy.
+func Listen(config Config) (*Proxy, error) {
+	if len(config.Routes) == 0 {
+		return nil, errors.New("the proxy has no route")
+	}
+	p := &Proxy{Config: config}
+	if p.Gate == nil {
+		p.Gate = faults.OpenGate{}
+	}
+	p.closing, p.stop = context.WithCancel(context.Background())
+	for _, route := range config.Routes {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			p.Close()
+			return nil, fmt.Errorf("listen for HTTP clients: %w", err)
+		}
+		server := newServer(func(w http.ResponseWriter, r *http.Request) { p.dispatch(w, r, route.Service) })
+		p.urls, p.servers = append(p.urls, "http://"+listener.Addr().String()), append(p.servers, server)
+		p.running.Go(func() { _ = server.Serve(listener) })
+	}
+	return p, nil
+}
+
+var silent = log.New(io.Discard, "", 0)
+
+func newServer(handler http.HandlerFunc) *http.Server {
+	return &http.Server{Handler: handler, ErrorLog: silent, ReadHeaderTimeout: time.Minute}
+}
+
+// URL is the address of the i-th route. Each of them also serves as HTTP_PROXY and HTTPS_PROXY.
+func (p *Proxy) URL(i int) string { return p.urls[i] }
+
+// Close cancels calls that are under way and closes every connection. It waits
+// for calls to the gate to return, and makes none afterwards.
+func (p *Proxy) Close() {
+	p.mu.Lock()
+	p.stop()
+	p.mu.Unlock()
+	for _, server := range p.servers {
+		_ = server.Close()
+	}
+	p.running.Wait()
+}
+
+// admit counts a handler among those that Close waits for, unless it is too late.
+func (p *Proxy) admit() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closing.Err() != nil {
+		return false
+	}
+	p.running.Add(1)
+	return true
+}
+
+func (p *Proxy) dispatch(w http.ResponseWriter, r *http.Request, service Service) {
+	if !p.admit() {
+		panic(http.ErrAbortHandler)
+	}
+	defer p.running.Done()
+	if r.URL.Host != "" && "http://"+r.URL.Host != p.own(r) {
+		p.forward(w, r)
+		return
+	}
+	p.exchange(w, r, service)
+}
+
+// own returns the URL at which the request arrived.
+func (p *Proxy) own(r *http.Request) string {
+	return fmt.Sprint("http://", r.Context().Value(http.LocalAddrContextKey))
+}

@@ -1,0 +1,106 @@
+package httpproxy
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"regexp"
+	"strings"
+)
+
+// ErrLiveKey is why [Send] keeps a request back.
+var ErrLiveKey = errors.New("a request carries a live payment key, and was not forwarded")
+
+// transport has a connection for each request, because net/http resends by
+// itself when a connection that it reused dies.
+var transport = &http.Transport{DisableKeepAlives: true, DisableCompression: true, Protocols: http1()}
+
+func http1() *http.Protocols {
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
+	return &protocols
+}
+
+// Send passes the call to the server at target, once. The reply's body is a stream.
+func Send(target *url.URL, call Call) (*http.Response, error) {
+	if call.hasLiveKey() {
+		return nil, ErrLiveKey
+	}
+	out := call.Clone(call.Context())
+	(&httputil.ProxyRequest{In: call.Request, Out: out}).SetURL(target)
+	out.RequestURI, out.Body = "", nil
+	if len(call.Payload) > 0 {
+		out.Body = io.NopCloser(bytes.NewReader(call.Payload))
+	} else {
+		out.ContentLength, out.TransferEncoding = 0, nil
+	}
+	response, err := transport.RoundTrip(out)
+	if err != nil {
+		return nil, err
+	}
+	// A redirect to the server itself must not lead the client around the proxy.
+	base := strings.TrimSuffix(target.String(), "/")
+	for _, prefix := range []string{base, strings.TrimSuffix(target.EscapedPath(), "/")} {
+		if rest, ok := strings.CutPrefix(response.Header.Get("Location"), prefix+"/"); ok && !strings.HasPrefix(rest, "/") {
+			response.Header.Set("Location", "/"+rest)
+			break
+		}
+	}
+	return response, nil
+}
+
+// Handle has a handler in this process answer the call.
+func Handle(handler http.Handler, call Call) *http.Response {
+	in := call.Clone(call.Context())
+	in.Body = io.NopCloser(bytes.NewReader(call.Payload))
+	w := recorder{header: http.Header{}, status: http.StatusOK}
+	handler.ServeHTTP(&w, in)
+	return Response(w.status, w.header, w.Bytes())
+}
+
+type recorder struct {
+	bytes.Buffer
+	header http.Header
+	status int
+}
+
+func (r *recorder) Header() http.Header    { return r.header }
+func (r *recorder) WriteHeader(status int) { r.status = status }
+
+// ReadWhole returns the reply's body, and leaves it to be read again.
+func ReadWhole(response *http.Response) ([]byte, error) {
+	body, err := io.ReadAll(io.LimitReader(response.Body, MaxBody+1))
+	response.Body.Close()
+	if len(body) > MaxBody {
+		return nil, fmt.Errorf("the reply is larger than %d MiB", MaxBody>>20)
+	}
+	response.Body = io.NopCloser(bytes.NewReader(body))
+	return body, err
+}
+
+var liveKey = regexp.MustCompile(`[sr]k_live_[0-9A-Za-z]`)
+
+// HasLiveKey reports whether the text holds a live secret or restricted key of Stripe's form.
+func HasLiveKey(text string) bool { return strings.Contains(text, "k_live_") && liveKey.MatchString(text) }
+
+func (c Call) hasLiveKey() bool {
+	texts := []string{c.URL.Path, c.URL.RawQuery, string(c.Payload)}
+	for _, encoded := range texts[1:] {
+		decoded, _ := url.QueryUnescape(encoded)
+		texts = append(texts, decoded)
+	}
+	for values := range maps.Values(c.Header) {
+		for _, value := range values {
+			_, credentials, _ := strings.Cut(value, " ")
+			basic, _ := base64.StdEncoding.DecodeString(strings.TrimSpace(credentials))
+			texts = append(texts, value, string(basic))
+		}
+	}
+	return HasLiveKey(strings.Join(texts, "\n"))
+}
