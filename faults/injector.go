@@ -8,7 +8,8 @@ import (
 // Injector decides whether a step meets a fault. It is the only place that does,
 // for every runner. It is not safe for concurrent use.
 type Injector struct {
-	aims []aim
+	aims  []aim
+	fired int
 	// spell is the longest that a lasting fault goes on.
 	spell   time.Duration
 	lasting []lasting
@@ -47,11 +48,12 @@ func (in *Injector) Decide(actor string, step Step, now time.Duration) Kind {
 	kind := None
 	for i := range in.aims {
 		a := &in.aims[i]
-		if a.fired || a.Actor != "" && a.Actor != actor || !step.matches(a.Step) {
+		if a.fired || a.Actor != "" && a.Actor != actor || !step.Matches(a.Step) {
 			continue
 		}
 		if a.seen++; a.seen == a.Skip+1 && kind == None && a.Kind.Fits(step) {
 			a.fired, kind = true, a.Kind
+			in.fired++
 		}
 	}
 	if kind.Lasting() {
@@ -82,6 +84,9 @@ func (in *Injector) Ended(actor string) {
 
 // Calm ends all faults for good.
 func (in *Injector) Calm() { in.calm = true }
+
+// Fired returns how many of the planned faults have struck.
+func (in *Injector) Fired() int { return in.fired }
 
 // Unfired returns the planned faults that have not struck. A run with any proves nothing.
 func (in *Injector) Unfired() (plan Plan) {

@@ -45,7 +45,7 @@ func Kinds() []Kind {
 	}
 }
 
-func (k Kind) valid() bool { return slices.Contains(Kinds(), k) }
+func (k Kind) valid() bool { return slices.Contains(Kinds(), k) || k.StrikesServer() }
 
 // Lasting reports whether the fault goes on after the step at which it began.
 func (k Kind) Lasting() bool {
@@ -75,6 +75,8 @@ type Step struct {
 	Writes bool
 	// Holdable says that the call can be delivered after its caller has moved on.
 	Holdable bool
+	// OwnServer says that the runner can kill, pause and restart the server behind the call.
+	OwnServer bool
 }
 
 // Finish is the step at which a worker has finished its job.
@@ -92,6 +94,8 @@ func (k Kind) Fits(step Step) bool {
 		return step.Holdable
 	case Refuse, Reverse, ErrorBefore:
 		return step.Seam == Provider && step.Holdable
+	case KillDatabase, PauseDatabase, RestartDatabase:
+		return step.Seam == Store && step.Writes && step.OwnServer
 	case Rival:
 		return step.Seam == Provider
 	case RollBack, ReadOnly:
@@ -100,8 +104,8 @@ func (k Kind) Fits(step Step) bool {
 	return true
 }
 
-// matches reports whether the pattern names the step. A final * stands for any ending.
-func (s Step) matches(pattern string) bool {
+// Matches reports whether the pattern names the step. A final * stands for any ending.
+func (s Step) Matches(pattern string) bool {
 	if prefix, ok := strings.CutSuffix(pattern, "*"); ok {
 		return strings.HasPrefix(s.Name, prefix)
 	}

@@ -47,6 +47,8 @@ type Outcome struct {
 	Detail string
 	Count  int
 	Err    string
+	// Unchanged says that a step that might have written is known not to have.
+	Unchanged bool
 }
 
 // through makes one call under whatever fault it meets. The call itself sees
@@ -64,12 +66,12 @@ func through[T any](gate Gate, step Step, call func(Kind) (T, Outcome, error)) (
 	)
 	switch fault {
 	case LoseRequest:
-		err = ErrNoReply
+		err, outcome.Unchanged = ErrNoReply, true
 	case Outage, ReadOnly:
-		err = ErrUnavailable
+		err, outcome.Unchanged = ErrUnavailable, true
 	default:
 		if value, outcome, err = call(fault); err != nil {
-			outcome = Outcome{Err: err.Error()}
+			outcome = Outcome{Err: err.Error(), Unchanged: errors.Is(err, protocol.ErrStale)}
 		}
 	}
 	if dead := gate.Leave(step, fault, outcome); dead != nil {

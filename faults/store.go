@@ -139,12 +139,30 @@ type TablesSeam struct {
 func (s *TablesSeam) Transact(ctx context.Context, name string, fn func(subject.Tx) error) error {
 	step := Step{Seam: Store, Name: "store." + name, Writes: true}
 	_, err := through(s.Gate, step, func(fault Kind) (struct{}, Outcome, error) {
-		return struct{}{}, Outcome{}, s.Tables.Transact(ctx, name, func(tx subject.Tx) error {
-			if err := fn(tx); err != nil || fault != RollBack {
+		var watched watchedTx
+		err := s.Tables.Transact(ctx, name, func(tx subject.Tx) error {
+			watched.Tx = tx
+			if err := fn(&watched); err != nil || fault != RollBack {
 				return err
 			}
 			return ErrRolledBack
 		})
+		return struct{}{}, Outcome{Unchanged: !watched.wrote}, err
 	})
 	return err
+}
+
+type watchedTx struct {
+	subject.Tx
+	wrote bool
+}
+
+func (t *watchedTx) Put(table, key, value string) {
+	t.wrote = true
+	t.Tx.Put(table, key, value)
+}
+
+func (t *watchedTx) Delete(table, key string) {
+	t.wrote = true
+	t.Tx.Delete(table, key)
 }

@@ -1,0 +1,227 @@
+package explore
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"sync/atomic"
+	"time"
+
+	"github.com/anchor-harness/anchor/faults"
+	"github.com/anchor-harness/anchor/scenarios/history"
+	"github.com/anchor-harness/anchor/scenarios/subject"
+)
+
+const (
+	// maxFailures is how often in a row an actor may fail before it counts as stuck.
+	// With the pauses between, that is longer than several freezes.
+	maxFailures = 32
+	// maxSteps bounds the steps and sleeps of one life.
+	maxSteps = 20_000
+)
+
+// state says what an actor waits for.
+type state uint8
+
+const (
+	idle      state = iota // its next life, which may begin at any time
+	running                // nothing
+	preempted              // its turn
+	sleeping               // a time
+	frozen                 // a thaw, which may come at any time
+	ended
+)
+
+// actor is a worker, a background task, or a write that was held back. The first
+// two are coroutines, which live once for each start of the process.
+type actor struct {
+	*world
+	name string
+	// pass is set for a background task, and deliver for a held write.
+	pass    func(context.Context, *subject.Env) error
+	deliver func()
+
+	next  func() (struct{}, bool)
+	yield func(struct{}) bool
+	stop  func()
+
+	env          subject.Env
+	storeSeam    faults.StoreSeam
+	tablesSeam   faults.TablesSeam
+	providerSeam faults.ProviderSeam
+	embedderSeam faults.EmbedderSeam
+	rand         splitMix
+	// inStep and goroutine expose calls from goroutines of the subject's own.
+	inStep    atomic.Bool
+	goroutine string
+
+	role
+}
+
+// role is an actor's state within one run.
+type role struct {
+	index int
+	job   subject.Job
+	state state
+	// wake and place order the actors that wait.
+	wake  time.Duration
+	place int
+	// chosen lets an actor that a preemption picked make one step before it can be preempted.
+	chosen bool
+	// sending is the context of the provider call under way.
+	sending context.Context
+
+	starts, failures int
+	redelivered      bool
+	// These describe the current or the latest life.
+	began         time.Duration
+	changesBefore int
+	steps, streak int
+	dead          bool
+	lastWords     int
+}
+
+func newActor(w *world, name string, pass func(context.Context, *subject.Env) error) *actor {
+	a := &actor{world: w, name: name, pass: pass}
+	a.storeSeam.Gate, a.tablesSeam.Gate, a.providerSeam.Gate = a, a, a
+	a.embedderSeam = faults.EmbedderSeam{Gate: a, Embedder: &w.embedder}
+	a.next, a.stop = iter.Pull(func(yield func(struct{}) bool) {
+		a.yield, a.goroutine = yield, goroutineID()
+		for a.live(); yield(struct{}{}); {
+			a.live()
+		}
+	})
+	return a
+}
+
+// enlist adds the actor to the run in play.
+func (a *actor) enlist(job subject.Job) {
+	a.role = role{index: len(a.actors), job: job}
+	a.wait(idle, 0)
+	a.actors = append(a.actors, a)
+	a.storeSeam.Store, a.tablesSeam.Tables, a.providerSeam.Provider = a.plain.Store, a.plain.Tables, a.provider
+}
+
+// resting reports whether the actor is a background task between passes.
+func (a *actor) resting() bool { return a.pass != nil && a.state == idle }
+
+// available reports whether a preemption can let the actor go now.
+func (a *actor) available() bool {
+	return a.state == idle || a.state == preempted || a.state == frozen || a.state == sleeping && a.wake <= a.now
+}
+
+func (a *actor) wait(s state, until time.Duration) {
+	a.queued++
+	a.state, a.wake, a.place, a.streak, a.chosen = s, until, a.queued, 0, false
+}
+
+// resume runs the actor until it waits or ends. Only the scheduler calls it.
+func (a *actor) resume() {
+	a.pulse.Add(1)
+	if a.deliver != nil {
+		a.state = ended
+		a.deliver()
+		return
+	}
+	a.state = running
+	a.stepping.Store(a)
+	a.next()
+}
+
+// block hands over to the scheduler, and returns when it is this actor's turn again.
+func (a *actor) block(s state, until time.Duration) {
+	if !a.dead {
+		a.wait(s, until)
+		a.yield(struct{}{})
+	}
+}
+
+// abandon ends a life that the end of the run has cut short.
+func (a *actor) abandon() {
+	if a.state != idle && a.state != ended {
+		a.dead = true
+		a.resume()
+	}
+}
+
+// live is one start of the process, and what a supervisor does at its end.
+func (a *actor) live() {
+	a.starts++
+	a.began, a.changesBefore, a.steps, a.dead, a.lastWords = a.now, a.changes, 0, false, 0
+	a.rand = splitMix(a.seed<<24 ^ uint64(a.index+1)<<16 ^ uint64(a.starts))
+	a.env = subject.Env{
+		Store: &a.storeSeam, Tables: &a.tablesSeam, Provider: timelyProvider{a}, Embedder: &a.embedderSeam,
+		Clock: a, Rand: &a.rand, Settings: a.plain.Settings,
+	}
+	started := history.Event{Type: history.Started, Actor: a.name, Job: a.job.ID, Count: a.failures + 1}
+	if a.redelivered {
+		started.Fault, a.redelivered = string(faults.Redeliver), false
+	}
+	mark, turns := len(a.history), a.queued
+	a.record(started)
+
+	err := a.call()
+	if a.pass != nil && err == nil && a.changes == a.changesBefore && a.queued == turns {
+		// How many idle passes there are is the explorer's doing, and explains nothing.
+		a.history = a.history[:mark]
+	}
+	a.supervise(err)
+}
+
+func (a *actor) call() (err error) {
+	defer func() {
+		if value := recover(); value != nil && !a.dead {
+			a.fail(panicError(a.name, value))
+		}
+		if a.dead {
+			err = faults.ErrKilled
+		}
+	}()
+	returned := history.Event{Type: history.Returned, Actor: a.name, Job: a.job.ID}
+	if a.pass != nil {
+		err = a.pass(context.Background(), &a.env)
+	} else {
+		returned.Detail, err = a.subject.Handle(context.Background(), &a.env, a.job)
+	}
+	if a.dead {
+		return nil
+	}
+	if err != nil {
+		returned.Err = err.Error()
+	}
+	a.record(returned)
+	if err == nil && a.pass == nil {
+		a.redelivered = a.decide(faults.Finish) == faults.Redeliver
+	}
+	return err
+}
+
+// supervise starts the actor again after an error or a kill, as a queue or an init system would.
+func (a *actor) supervise(err error) {
+	a.injector.Ended(a.name)
+	if a.failures++; err == nil {
+		a.failures = 0
+	}
+	if a.pass == nil {
+		a.calmSince = a.now
+	}
+	switch {
+	case a.steps > maxSteps:
+		a.giveUp(fmt.Sprintf("it made %d steps without ending", maxSteps))
+	case a.failures >= maxFailures:
+		a.giveUp(fmt.Sprintf("it was started %d times", a.failures))
+	case a.pass != nil:
+		a.wait(idle, a.nextPass(a))
+	case a.dead || a.redelivered:
+		a.wait(idle, a.now)
+	case err != nil:
+		a.wait(idle, a.now+min(Pause<<a.failures, a.outlast))
+	default:
+		a.state = ended
+	}
+}
+
+func (a *actor) giveUp(why string) {
+	a.state, a.stuck = ended, true
+	a.record(history.Event{Type: history.Stuck, Actor: a.name, Job: a.job.ID, Detail: why})
+}

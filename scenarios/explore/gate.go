@@ -1,0 +1,243 @@
+package explore
+
+import (
+	"context"
+	"errors"
+	"hash/maphash"
+	"strconv"
+	"time"
+
+	"github.com/anchor-harness/anchor/faults"
+	"github.com/anchor-harness/anchor/scenarios/history"
+	"github.com/anchor-harness/anchor/scenarios/provider"
+)
+
+const (
+	// maxStreak is how many steps an actor makes before time moves, so that one
+	// which polls without sleeping still sees the others and the clock go on.
+	maxStreak = 64
+	// maxLastWords is how many calls a killed actor makes before a panic unwinds it.
+	maxLastWords = 1000
+)
+
+var (
+	errGoroutine = errors.New("it uses its Env from a goroutine of its own, which the explorer cannot schedule; make that a Background actor")
+	traceSeed    = maphash.MakeSeed()
+)
+
+// admit lets a call from the subject in, if its process is alive. A killed actor
+// cannot be stopped, but it is cut off: whatever it still does touches nothing.
+func (a *actor) admit() error {
+	if a.stepping.Load() != a || a.checkGoroutines && goroutineID() != a.goroutine || !a.inStep.CompareAndSwap(false, true) {
+		a.fail(errGoroutine)
+		return errGoroutine
+	}
+	if a.dead {
+		a.lastWords++
+	} else if a.steps++; a.steps > maxSteps {
+		a.dead = true
+	}
+	if a.lastWords > maxLastWords && goroutineID() == a.goroutine {
+		a.inStep.Store(false)
+		panic(faults.ErrKilled)
+	}
+	if a.dead {
+		return a.dismiss(nil)
+	}
+	return nil
+}
+
+// dismiss ends a call that was admitted.
+func (a *actor) dismiss(err error) error {
+	if a.dead {
+		err = faults.ErrKilled
+	}
+	a.inStep.Store(false)
+	return err
+}
+
+// Enter implements [faults.Gate].
+func (a *actor) Enter(step faults.Step) (faults.Kind, error) {
+	if err := a.admit(); err != nil {
+		return faults.None, err
+	}
+	if a.streak++; a.streak > maxStreak {
+		a.block(sleeping, a.now+Pause)
+	}
+	fault := a.decide(step)
+	switch fault {
+	case faults.KillBefore:
+		a.kill(step, fault)
+	case faults.FreezeBefore:
+		a.freeze(step, fault)
+	case faults.Rival:
+		for _, job := range a.jobs {
+			if a.pass != nil || job.ID == a.job.ID {
+				a.provider.Outsider(job.Request())
+			}
+		}
+	}
+	var err error
+	if step.Seam == faults.Provider && (fault != faults.FreezeBefore || !a.sendsLate()) {
+		err = a.sending.Err()
+	}
+	if err != nil || a.dead {
+		return faults.None, a.dismiss(err)
+	}
+	return fault, nil
+}
+
+func (a *actor) sendsLate() bool { return a.scenario.SendsLate || a.scenario.Declared.Landing == 0 }
+
+// decide is the two choices before a step: who goes next, and what goes wrong.
+func (a *actor) decide(step faults.Step) faults.Kind {
+	for !a.chosen {
+		a.mark(point{step: step, turn: true})
+		target := a.preemptor(step)
+		if target == nil {
+			break
+		}
+		a.departed()
+		a.favoured = target
+		target.chosen = true
+		a.block(preempted, a.now)
+	}
+	a.chosen = false
+
+	a.mark(point{step: step})
+	fired := a.injector.Fired()
+	fault := a.injector.Decide(a.name, step, a.now)
+	if a.injector.Fired() > fired {
+		a.departed()
+	} else if a.mapping {
+		a.points[len(a.points)-1].lasting = fault
+	}
+	if fault != faults.None {
+		a.troubled()
+	}
+	return fault
+}
+
+// preemptor returns the actor that the schedule lets go before this step, or nil.
+func (a *actor) preemptor(step faults.Step) (target *actor) {
+	for i := range a.aims {
+		p := &a.aims[i]
+		if p.done || p.actor != a.name || p.step != step.Name {
+			continue
+		}
+		if p.seen++; p.seen != p.skip+1 || target != nil {
+			continue
+		}
+		for _, other := range a.actors {
+			if other.name == p.to && other.available() {
+				p.done, target = true, other
+			}
+		}
+	}
+	return target
+}
+
+func (a *actor) mark(p point) {
+	a.trace = (a.trace+uint64(a.index)+uint64(a.now))*0x9e3779b97f4a7c15 ^ maphash.String(traceSeed, p.step.Name)
+	if !a.mapping {
+		return
+	}
+	p.actor, p.life, p.at, p.trace, p.changes = a.index, a.starts, a.now, a.trace, a.changes
+	for i, other := range a.actors {
+		if p.turn && other.available() {
+			p.others |= 1 << i
+		}
+	}
+	a.points = append(a.points, p)
+}
+
+func (w *world) departed() { w.open, w.departedAt = len(w.points), w.trace }
+
+// Leave implements [faults.Gate].
+func (a *actor) Leave(step faults.Step, fault faults.Kind, outcome faults.Outcome) error {
+	event := a.event(history.Called, step, fault)
+	event.Detail, event.Count, event.Err = outcome.Detail, outcome.Count, outcome.Err
+	a.record(event)
+	if step.Writes && !outcome.Unchanged {
+		a.changed()
+		if a.mapping {
+			a.points[len(a.points)-1].wrote = true
+		}
+		if step.Seam == faults.Store {
+			a.observe()
+		}
+	}
+	switch fault {
+	case faults.KillAfter:
+		a.kill(step, fault)
+	case faults.FreezeAfter:
+		a.freeze(step, fault)
+	}
+	return a.dismiss(nil)
+}
+
+// Hold implements [faults.Gate]. The write arrives after every bound, unless a
+// preemption lets it in sooner.
+func (a *actor) Hold(step faults.Step, deliver func()) {
+	w := a.world
+	held := &actor{world: w, name: "held-" + strconv.Itoa(len(w.actors)+1), role: role{index: len(w.actors)}}
+	held.deliver = func() {
+		deliver()
+		w.record(a.event(history.Delivered, step, faults.None))
+		w.troubled()
+		w.observe()
+	}
+	held.wait(idle, w.now+w.outlast)
+	w.actors = append(w.actors, held)
+}
+
+// Sleep implements [protocol.Clock].
+func (a *actor) Sleep(ctx context.Context, d time.Duration) error {
+	if err := a.admit(); err != nil {
+		return err
+	}
+	// A sleep of no length still lets time move, or a loop of them would stop the clock.
+	d = min(max(d, time.Millisecond), 1000*time.Hour)
+	if t, ok := ctx.Value(timeoutKey{}).(*timeout); ok {
+		d = min(d, t.at-a.now)
+	}
+	if ctx.Err() == nil {
+		a.block(sleeping, a.now+d)
+	}
+	return a.dismiss(ctx.Err())
+}
+
+func (a *actor) event(t history.Type, step faults.Step, fault faults.Kind) history.Event {
+	return history.Event{Type: t, Actor: a.name, Job: a.job.ID, Step: step.Name, Fault: string(fault)}
+}
+
+func (a *actor) kill(step faults.Step, fault faults.Kind) {
+	a.record(a.event(history.Killed, step, fault))
+	a.dead = true
+}
+
+// freeze stops the actor past every bound, unless a preemption thaws it sooner.
+func (a *actor) freeze(step faults.Step, fault faults.Kind) {
+	a.record(a.event(history.Frozen, step, fault))
+	a.block(frozen, a.now+a.outlast)
+	a.record(a.event(history.Thawed, step, faults.None))
+	a.troubled()
+}
+
+// timelyProvider is a client that sends nothing once its context has ended.
+type timelyProvider struct{ *actor }
+
+func (p timelyProvider) Act(ctx context.Context, request provider.Request) (provider.Entry, error) {
+	p.sending = ctx
+	return p.providerSeam.Act(ctx, request)
+}
+
+func (p timelyProvider) List(ctx context.Context, query provider.Query) (provider.Page, error) {
+	p.sending = ctx
+	return p.providerSeam.List(ctx, query)
+}
+
+func (p timelyProvider) Cancel(ctx context.Context, id string) error {
+	p.sending = ctx
+	return p.providerSeam.Cancel(ctx, id)
+}

@@ -1,0 +1,139 @@
+package explore
+
+import (
+	"slices"
+	"time"
+
+	"github.com/anchor-harness/anchor/faults"
+)
+
+// point is a choice that a run passed: a turn, at which another actor could have
+// gone, or else a step, which could have met a fault.
+type point struct {
+	step        faults.Step
+	turn        bool
+	actor, life int
+	at          time.Duration
+	trace       uint64
+	// others has a bit for each actor that could have gone at this turn.
+	others uint64
+	// changes is the world's count before the step, and wrote says that the step added to it.
+	changes int
+	wrote   bool
+	// lasting is the fault, begun earlier, that the step met.
+	lasting faults.Kind
+}
+
+// move is one more departure that a schedule could make, after all that it has.
+type move struct {
+	// Either the fault has a Kind, or the move is the preemption.
+	fault      faults.Fault
+	preemption preemption
+	// trace is what the steps before it must hash to, if the subject is deterministic.
+	trace uint64
+}
+
+// with returns the schedule and the move. It may share memory with s, as append does.
+func (s schedule) with(m *move) schedule {
+	if m.fault.Kind != faults.None {
+		s.faults = append(s.faults, m.fault)
+	} else {
+		s.preemptions = append(s.preemptions, m.preemption)
+	}
+	return s
+}
+
+// menu says which moves are wanted.
+type menu struct {
+	faults, preemptions, prune bool
+	kinds                      []faults.Kind
+}
+
+// moves appends the moves that the run just mapped leaves open.
+func (w *world) moves(moves []move, want menu) []move {
+	if w.stuck {
+		return moves // it has failed already, and has thousands of steps
+	}
+	for i := w.open; i < len(w.points); i++ {
+		p := &w.points[i]
+		if p.turn && !want.preemptions || !p.turn && !want.faults || want.prune && w.idlePoll(i) {
+			continue
+		}
+		name, skip := w.actors[p.actor].name, w.earlier(i)
+		if !p.turn {
+			for _, kind := range want.kinds {
+				if w.possible(kind, p) && (!want.prune || !w.redundant(kind, i)) {
+					moves = append(moves, move{fault: faults.Fault{Kind: kind, Step: p.step.Name, Skip: skip, Actor: name}, trace: p.trace})
+				}
+			}
+			continue
+		}
+		if want.prune && p.step.Seam == faults.Embedder {
+			continue // embedding commutes with everything, so the next turn is as good
+		}
+		for j, other := range w.actors {
+			if p.others>>j&1 == 1 {
+				moves = append(moves, move{preemption: preemption{actor: name, step: p.step.Name, skip: skip, to: other.name}, trace: p.trace})
+			}
+		}
+	}
+	return moves
+}
+
+// earlier counts the points that a move aimed at point i has to let go by.
+func (w *world) earlier(i int) (n int) {
+	p := &w.points[i]
+	for j := range i {
+		if q := &w.points[j]; q.actor == p.actor && q.turn == p.turn && (q.step.Name == p.step.Name || !p.turn && q.step.Matches(p.step.Name)) {
+			n++
+		}
+	}
+	return n
+}
+
+// possible reports whether the fault is part of the model at this step.
+func (w *world) possible(kind faults.Kind, p *point) bool {
+	switch {
+	case !kind.Fits(p.step):
+		return false
+	case kind == faults.SecondWorker:
+		return false // the other workers are there from the start
+	case kind == faults.Reverse && w.scenario.Actual.Reversal == 0:
+		return false
+	case p.lasting != faults.None:
+		// The call is lost to the fault under way, but its process can still be hit.
+		return kind == faults.KillBefore || kind == faults.FreezeBefore
+	}
+	return true
+}
+
+// redundant reports whether another fault that is tried does the same as this one.
+func (w *world) redundant(kind faults.Kind, i int) bool {
+	p := &w.points[i]
+	switch kind {
+	case faults.KillAfter, faults.ErrorAfter, faults.RollBack, faults.ReadOnly:
+		return !p.wrote && p.step.Seam != faults.Provider || !p.step.Writes
+	case faults.LoseReply:
+		return !p.step.Writes
+	case faults.LoseReplies, faults.FreezeBefore:
+		return p.step.Seam == faults.Embedder
+	case faults.KillBefore:
+		// Nothing that others can see lies between the actor's last step and this one.
+		for j := i - 1; j >= w.open; j-- {
+			if q := &w.points[j]; !q.turn {
+				return q.actor == p.actor && q.life == p.life && q.at == p.at && q.lasting == faults.None && !w.idlePoll(j)
+			}
+		}
+	}
+	return false
+}
+
+// idlePoll reports whether the point repeats one of the same actor, with nothing
+// changed in between, and is not the last look before something does change.
+func (w *world) idlePoll(i int) bool {
+	p := &w.points[i]
+	same := func(q point) bool {
+		return q.changes == p.changes && q.actor == p.actor && q.turn == p.turn && q.at != p.at && q.step.Name == p.step.Name
+	}
+	return !p.wrote && slices.ContainsFunc(w.points[w.open:i], same) && (p.changes == w.changes || slices.ContainsFunc(w.points[i+1:], same))
+}

@@ -1,0 +1,78 @@
+package explore
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/anchor-harness/anchor/faults"
+	"github.com/anchor-harness/anchor/scenarios/check"
+	"github.com/anchor-harness/anchor/scenarios/history"
+)
+
+// maxDoubts is how many different doubts a result lists.
+const maxDoubts = 5
+
+// tally sums up schedules in constant space.
+type tally struct {
+	runs, failing, escalating int
+	// effects, escalations and failures are the most in any one schedule.
+	effects, escalations, failures int
+	calls, jobs                    int
+	// idleHands says that a job was not done in a schedule where nothing went wrong.
+	idleHands bool
+	doubts    []string
+	// simplest holds the simplest schedule that shows each violation.
+	simplest map[check.Violation]*failure
+}
+
+func (t *tally) add(s schedule, run check.Run) {
+	j := check.Judge(run)
+	t.runs++
+	t.effects, t.escalations, t.failures = max(t.effects, j.Effects), max(t.escalations, j.Escalations), max(t.failures, j.Failures)
+	if j.Escalations > 0 {
+		t.escalating++
+	}
+	if j.Verdict == check.Fail {
+		t.failing++
+	}
+	if s.workers == 1 && len(s.faults)+len(s.preemptions) == 0 && j.Escalations+j.Failures > 0 {
+		t.idleHands = true
+	}
+	t.jobs += s.jobs
+	for i := range run.History {
+		if e := &run.History[i]; e.Type == history.Called && !strings.HasPrefix(e.Step, string(faults.Embedder)) {
+			t.calls++
+		}
+	}
+	for _, f := range j.Findings {
+		t.offer(f.Violation, failure{s, len(run.History)})
+	}
+	t.doubt(j.Doubts)
+}
+
+func (t *tally) offer(v check.Violation, f failure) {
+	if best := t.simplest[v]; best == nil || f.compare(best) < 0 {
+		if t.simplest == nil {
+			t.simplest = map[check.Violation]*failure{}
+		}
+		t.simplest[v] = &failure{f.clone(), f.events}
+	}
+}
+
+func (t *tally) doubt(doubts []string) {
+	for _, doubt := range doubts {
+		if len(t.doubts) < maxDoubts && !slices.Contains(t.doubts, doubt) {
+			t.doubts = append(t.doubts, doubt)
+		}
+	}
+}
+
+func (t *tally) merge(other *tally) {
+	t.runs, t.failing, t.escalating = t.runs+other.runs, t.failing+other.failing, t.escalating+other.escalating
+	t.effects, t.escalations, t.failures = max(t.effects, other.effects), max(t.escalations, other.escalations), max(t.failures, other.failures)
+	t.calls, t.jobs, t.idleHands = t.calls+other.calls, t.jobs+other.jobs, t.idleHands || other.idleHands
+	t.doubt(other.doubts)
+	for v, f := range other.simplest {
+		t.offer(v, *f)
+	}
+}

@@ -1,0 +1,299 @@
+package explore
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/anchor-harness/anchor/faults"
+	"github.com/anchor-harness/anchor/protocol"
+	"github.com/anchor-harness/anchor/protocol/memory"
+	"github.com/anchor-harness/anchor/scenarios/check"
+	"github.com/anchor-harness/anchor/scenarios/history"
+	"github.com/anchor-harness/anchor/scenarios/provider"
+	"github.com/anchor-harness/anchor/scenarios/subject"
+	"github.com/anchor-harness/anchor/scenarios/tables"
+)
+
+const (
+	never = time.Duration(1<<63 - 1)
+	// period is the pause between a background actor's passes.
+	period = Timeout
+	// patience is how many times longer a run waits for a job that is still open.
+	patience = 8
+)
+
+// world plays one schedule after another, and reuses its coroutines and buffers.
+// Only one of its goroutines runs at a time.
+type world struct {
+	subject  *subject.Subject
+	scenario *Scenario
+	seed     uint64
+	outlast  time.Duration
+	allJobs  []subject.Job
+	embedder cachedEmbedder
+	// storage returns an empty store and empty tables.
+	storage func() (protocol.Store, subject.Tables)
+
+	// workers and background are all the actors with a coroutine.
+	workers, background []*actor
+	// plain is for set-up and for reading records.
+	plain     subject.Env
+	plainRand splitMix
+
+	// pulse and stepping are for the watchdog, which reads them from another goroutine.
+	pulse    atomic.Uint64
+	stepping atomic.Pointer[actor]
+	// checkGoroutines is too slow for every run.
+	checkGoroutines bool
+	// misuse is the first reason why the subject cannot be explored.
+	misuse atomic.Pointer[error]
+
+	clock
+	run
+}
+
+// run is the state of the schedule in play.
+type run struct {
+	jobs     []subject.Job
+	actors   []*actor
+	provider *provider.Provider
+	injector *faults.Injector
+	aims     []aim
+	// favoured is the actor that a preemption has chosen to go next.
+	favoured *actor
+	queued   int
+
+	history history.History
+	seen    []history.Status
+	// calmSince is when something last went wrong or a worker last ended.
+	calmSince time.Duration
+	// changes counts the calls that changed the store or the ledger, or met a fault.
+	changes int
+
+	// points lists the choices that the run passed, if mapping is on. Those from
+	// open on came after its last departure.
+	mapping bool
+	points  []point
+	open    int
+	// trace is a hash of the steps so far, and departedAt its value at the last departure.
+	trace, departedAt uint64
+	stuck             bool
+}
+
+// aim is a planned preemption, and how near it is to happening.
+type aim struct {
+	preemption
+	seen int
+	done bool
+}
+
+func newWorld(s *subject.Subject, scenario *Scenario, seed uint64) *world {
+	w := &world{subject: s, scenario: scenario, seed: seed, outlast: scenario.outlast(), allJobs: scenario.jobs(maxWorkers)}
+	w.storage = func() (protocol.Store, subject.Tables) { return memory.New(w.Now), &tables.Memory{} }
+	w.plain = subject.Env{
+		Provider: provider.Unreachable{},
+		Embedder: &w.embedder,
+		Clock:    plainClock{&w.clock},
+		Rand:     &w.plainRand,
+		Settings: subject.Settings{Declared: scenario.Declared, Timeout: Timeout, Pause: Pause},
+	}
+	for _, b := range s.Background {
+		w.background = append(w.background, newActor(w, b.Name, b.Run))
+	}
+	return w
+}
+
+// close ends the coroutines, which are all between lives.
+func (w *world) close() {
+	for _, a := range slices.Concat(w.workers, w.background) {
+		a.stop()
+	}
+}
+
+// play runs the schedule to its end. What it returns is good until the next play.
+func (w *world) play(s schedule, mapping bool) (check.Run, error) {
+	w.begin(s, mapping)
+	for w.failure() == nil {
+		a := w.favoured
+		if a == nil {
+			if a = w.earliest(); w.over(a) {
+				break
+			}
+			w.advance(a.wake)
+		}
+		w.favoured = nil
+		a.resume()
+	}
+	w.advance(w.provider.QuietAt())
+	w.record(history.Event{Type: history.Calm})
+	records := w.observe()
+	for _, a := range w.actors {
+		a.abandon()
+	}
+	w.pulse.Add(1)
+	return check.Run{Jobs: w.jobs, History: w.history, Ledger: w.provider.Ledger(), Records: records}, w.failure()
+}
+
+func (w *world) begin(s schedule, mapping bool) {
+	w.clock = clock{watched: w.watched[:0]}
+	w.run = run{
+		jobs:     w.allJobs[:s.jobs:s.jobs],
+		provider: provider.New(w.scenario.Actual, func() time.Duration { return w.now }),
+		injector: faults.NewInjector(s.faults, w.outlast),
+		mapping:  mapping,
+		actors:   w.actors[:0], aims: w.aims[:0], history: w.history[:0], seen: w.seen[:0], points: w.points[:0],
+	}
+	for _, p := range s.preemptions {
+		w.aims = append(w.aims, aim{preemption: p})
+	}
+	for _, job := range w.jobs {
+		w.seen = append(w.seen, history.Silent)
+		if job.Kind == provider.DeleteUser {
+			w.provider.Adopt(job.Name)
+		}
+	}
+	for range w.scenario.Backlog {
+		w.provider.Outsider(provider.Request{Kind: "other", Resource: w.jobs[0].Resource})
+	}
+	w.plain.Store, w.plain.Tables = w.storage()
+	w.plainRand = splitMix(w.seed)
+
+	for len(w.workers) < s.workers {
+		w.workers = append(w.workers, newActor(w, "worker-"+strconv.Itoa(len(w.workers)+1), nil))
+	}
+	for i, a := range w.workers[:s.workers] {
+		a.enlist(w.jobs[i%s.jobs])
+	}
+	for _, a := range w.background {
+		a.enlist(subject.Job{})
+	}
+	if w.subject.Setup != nil {
+		w.outside("Setup", func() error { return w.subject.Setup(context.Background(), &w.plain) })
+	}
+}
+
+// earliest returns the actor whose turn it is by default, or nil.
+func (w *world) earliest() (next *actor) {
+	for _, a := range w.actors {
+		if a.state != ended && (next == nil || a.wake < next.wake || a.wake == next.wake && a.place < next.place) {
+			next = a
+		}
+	}
+	return next
+}
+
+// over reports whether the calm has lasted long enough: only background actors
+// are left, and each has made an idle pass after every bound.
+func (w *world) over(next *actor) bool {
+	if next == nil {
+		return true
+	}
+	if next.wake <= w.now || slices.ContainsFunc(w.actors, func(a *actor) bool { return a.state != ended && !a.resting() }) {
+		return false
+	}
+	if w.now >= w.calmSince+patience*w.outlast {
+		return true
+	}
+	end := max(w.calmSince+w.outlast, w.provider.QuietAt())
+	return w.settled() && !slices.ContainsFunc(w.actors, func(a *actor) bool {
+		return a.state != ended && (a.began < end || a.changesBefore != w.changes || a.failures > 0)
+	})
+}
+
+func (w *world) settled() bool {
+	return !slices.ContainsFunc(w.seen, func(s history.Status) bool { return !s.Settled() })
+}
+
+// nextPass paces a background actor: briskly while anything can happen, and
+// otherwise just enough to show what it does after every bound.
+func (w *world) nextPass(a *actor) time.Duration {
+	end := w.calmSince + w.outlast
+	switch {
+	case a.changesBefore != w.changes || a.failures > 0 || w.now < w.provider.QuietAt():
+		return w.now + period
+	case w.settled():
+		return max(w.now+period, end)
+	case w.now >= end:
+		return w.now + w.outlast/2
+	}
+	return w.now + period
+}
+
+// changed notes that a background actor may now have work.
+func (w *world) changed() {
+	w.changes++
+	for _, a := range w.background {
+		if a.state == idle {
+			a.wake = min(a.wake, w.now+period)
+		}
+	}
+}
+
+// troubled puts off the end of the run.
+func (w *world) troubled() {
+	w.calmSince = w.now
+	w.changed()
+}
+
+// observe reads the records, and adds each status that has changed to the history.
+func (w *world) observe() (records subject.Records) {
+	w.outside("Records", func() (err error) {
+		if records, err = w.subject.Records(context.Background(), &w.plain, w.jobs); err == nil && len(records.Jobs) != len(w.jobs) {
+			err = fmt.Errorf("it returned %d records for %d jobs", len(records.Jobs), len(w.jobs))
+		}
+		return err
+	})
+	if len(records.Jobs) != len(w.jobs) {
+		return subject.Records{}
+	}
+	for i, record := range records.Jobs {
+		if record.Status != w.seen[i] {
+			w.seen[i] = record.Status
+			w.record(history.Event{Type: history.Observed, Job: w.jobs[i].ID, Status: record.Status})
+		}
+	}
+	return records
+}
+
+// outside runs subject code that meets no fault, and so has no excuse.
+func (w *world) outside(what string, call func() error) {
+	defer func() {
+		if value := recover(); value != nil {
+			w.fail(panicError(what, value))
+		}
+	}()
+	if err := call(); err != nil {
+		w.fail(fmt.Errorf("%s failed: %w", what, err))
+	}
+}
+
+func (w *world) record(event history.Event) {
+	event.At = w.now
+	w.history = append(w.history, event)
+}
+
+func (w *world) fail(err error) { w.misuse.CompareAndSwap(nil, &err) }
+
+func (w *world) failure() error {
+	if err := w.misuse.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// unmet lists the parts of the schedule that found no step to act on.
+func (w *world) unmet() (parts []string) {
+	for _, f := range w.injector.Unfired() {
+		parts = append(parts, "the fault "+f.String())
+	}
+	for _, a := range w.aims {
+		if !a.done {
+			parts = append(parts, "the preemption "+a.String())
+		}
+	}
+	return parts
+}
