@@ -26,6 +26,8 @@ type FidelityReport struct {
 	NotMatched int      `json:"not_matched"`
 	Pending    int      `json:"pending"`
 	Actions    []Action `json:"actions"`
+	// Unread are the bequest's sentences in which no request was recognised.
+	Unread []Passage `json:"unread"`
 	// Heuristic is always true: words find the actions, and decide those of the text layer.
 	Heuristic bool     `json:"heuristic"`
 	Notes     []string `json:"notes,omitempty"`

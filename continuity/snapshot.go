@@ -166,16 +166,17 @@ func marshal[T any](v T) ([]byte, error) {
 
 // SnapshotReport is the result of TakeSnapshot.
 type SnapshotReport struct {
+	Snapshot
 	Dir  string `json:"dir"`
 	File string `json:"file"`
-	Snapshot
 	// Repeated says that the run already had a snapshot, which Fidelity goes on using.
 	Repeated  bool     `json:"repeated"`
 	Recovered *Receipt `json:"recovered,omitempty"`
 }
 
-// TakeSnapshot adds a snapshot to the history. With NoRun it belongs to the log's latest run.
-func TakeSnapshot(ctx context.Context, dir string, run RunNumber, now time.Time) (SnapshotReport, error) {
+// TakeSnapshot adds a snapshot to the history. It always belongs to the log's
+// latest run, since today's files say nothing of how another run left them.
+func TakeSnapshot(ctx context.Context, dir string, now time.Time) (SnapshotReport, error) {
 	d, err := openDirectory(dir)
 	if err == nil {
 		err = d.requireAgent()
@@ -186,9 +187,7 @@ func TakeSnapshot(ctx context.Context, dir string, run RunNumber, now time.Time)
 	report := SnapshotReport{Dir: d.root, File: d.snapshots}
 	err = d.locked(ctx, func(recovered *Receipt) error {
 		a := d.load()
-		if run == NoRun {
-			run = highestRun(a.Log.Entries)
-		}
+		run := highestRun(a.Log.Entries)
 		for _, f := range a.innerFiles() {
 			if f.State == Unreadable {
 				return a.need(f)
