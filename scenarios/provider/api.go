@@ -61,6 +61,11 @@ type Request struct {
 	Marker string `json:"marker,omitempty"`
 	// Key is the idempotency key, if any.
 	Key string `json:"key,omitempty"`
+	// Detail is whatever else a dialect keeps with the effect. It shows where Marker does.
+	Detail string `json:"detail,omitempty"`
+	// Capacity, if set, caps the standing amounts on the resource, in place of the
+	// trait. A request that has one and no Amount takes all that is left.
+	Capacity int64 `json:"capacity,omitempty"`
 }
 
 // Entry is an effect as the provider shows it.
@@ -73,7 +78,10 @@ type Entry struct {
 	Amount   int64
 	Name     string
 	Marker   string
+	Detail   string
 	State    State
+	// At is the time since the run began.
+	At time.Duration
 	// Replayed marks a reply that was repeated for a known key.
 	Replayed bool
 }
@@ -135,6 +143,10 @@ type Error struct {
 	Code Code
 	// Stored says that the answer is kept under the request's key.
 	Stored bool
+	// Replayed marks an answer that was repeated for a known key.
+	Replayed bool
+	// Left is what remains of the capacity for which a request was Declined.
+	Left int64
 }
 
 func (e *Error) Error() string { return "provider: " + string(e.Code) }

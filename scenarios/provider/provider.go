@@ -39,7 +39,7 @@ type keyed struct {
 	request Request
 	at      time.Duration
 	entry   Entry
-	err     error
+	err     *Error
 }
 
 type scheduled struct {
@@ -70,7 +70,7 @@ func (p *Provider) Hold(request Request) {
 func (p *Provider) Outsider(request Request) {
 	now := p.lock()
 	defer p.mu.Unlock()
-	request.Marker, request.Key = "", ""
+	request.Marker, request.Key, request.Detail = "", "", ""
 	if entry, err := p.apply(request, now); err == nil {
 		p.ledger[entry.Seq-1].Foreign = true
 	}
@@ -100,7 +100,7 @@ func (p *Provider) List(query Query) (Page, error) {
 		}
 		entry := p.ledger[i].entry()
 		if p.traits.Log != AttributedLog {
-			entry.Marker = ""
+			entry.Marker, entry.Detail = "", ""
 		}
 		page.Entries = append(page.Entries, entry)
 	}
@@ -109,13 +109,27 @@ func (p *Provider) List(query Query) (Page, error) {
 
 // Cancel withdraws an effect. Doing so twice is harmless.
 func (p *Provider) Cancel(id string) error {
+	return p.change(id, func(i int, now time.Duration) { p.end(i, Cancelled, now) })
+}
+
+// Reverse has the provider undo an effect now. Doing so twice is harmless.
+func (p *Provider) Reverse(id string) error {
+	return p.change(id, func(i int, now time.Duration) { p.end(i, Reversed, now) })
+}
+
+// Amend replaces an effect's Detail. A reply that is kept under a key stays as it was.
+func (p *Provider) Amend(id string, edit func(detail string) string) error {
+	return p.change(id, func(i int, _ time.Duration) { p.ledger[i].Detail = edit(p.ledger[i].Detail) })
+}
+
+func (p *Provider) change(id string, do func(i int, now time.Duration)) error {
 	now := p.lock()
 	defer p.mu.Unlock()
 	i := slices.IndexFunc(p.ledger, func(e Effect) bool { return e.ID == id })
 	if i < 0 {
 		return &Error{Code: NotFound}
 	}
-	p.end(i, Cancelled, now)
+	do(i, now)
 	return nil
 }
 
@@ -199,7 +213,7 @@ func (p *Provider) receive(request Request, twist Twist, now time.Duration) (Ent
 		p.keep(useKey, answer)
 		return entry, nil
 	}
-	failure.Stored = useKey && p.traits.StoredErrors
+	failure.Stored = useKey && p.traits.StoredErrors && (failure.Code != Busy || !p.traits.EarlyRefusals)
 	p.keep(failure.Stored, keyed{request: request, at: now, err: failure})
 	return Entry{}, failure
 }
@@ -220,8 +234,13 @@ func (k keyed) replay(request Request) (Entry, error) {
 	if request != k.request {
 		return Entry{}, &Error{Code: KeyMismatch}
 	}
-	k.entry.Replayed = k.err == nil
-	return k.entry, k.err
+	if k.err != nil {
+		failure := *k.err
+		failure.Replayed = true
+		return Entry{}, &failure
+	}
+	k.entry.Replayed = true
+	return k.entry, nil
 }
 
 func (p *Provider) apply(request Request, now time.Duration) (Entry, *Error) {
@@ -230,8 +249,15 @@ func (p *Provider) apply(request Request, now time.Duration) (Entry, *Error) {
 		return Entry{}, &Error{Code: Exists}
 	case request.Kind == DeleteUser && p.names[request.Name] == 0:
 		return Entry{}, &Error{Code: NotFound}
-	case p.traits.Capacity > 0 && request.Amount > p.traits.Capacity-p.totals[request.Resource]:
-		return Entry{}, &Error{Code: Declined}
+	}
+	if capacity := cmp.Or(request.Capacity, p.traits.Capacity); capacity > 0 {
+		left := capacity - p.totals[request.Resource]
+		if request.Capacity > 0 && request.Amount == 0 {
+			request.Amount = max(1, left)
+		}
+		if request.Amount > left {
+			return Entry{}, &Error{Code: Declined, Left: left}
+		}
 	}
 	p.count(request, 1)
 	seq := len(p.ledger) + 1
@@ -254,7 +280,7 @@ func (p *Provider) count(request Request, sign int) {
 	case DeleteUser:
 		bump(&p.names, request.Name, -sign)
 	}
-	if p.traits.Capacity > 0 {
+	if p.traits.Capacity > 0 || request.Capacity > 0 {
 		bump(&p.totals, request.Resource, int64(sign)*request.Amount)
 	}
 }
@@ -267,5 +293,5 @@ func bump[N int | int64](counts *map[string]N, key string, by N) {
 }
 
 func (e *Effect) entry() Entry {
-	return Entry{ID: e.ID, Seq: e.Seq, Kind: e.Kind, Resource: e.Resource, Amount: e.Amount, Name: e.Name, Marker: e.Marker, State: e.State}
+	return Entry{ID: e.ID, Seq: e.Seq, Kind: e.Kind, Resource: e.Resource, Amount: e.Amount, Name: e.Name, Marker: e.Marker, Detail: e.Detail, State: e.State, At: e.At}
 }

@@ -24,6 +24,8 @@ type Traits struct {
 	KeyLifetime time.Duration
 	// StoredErrors makes it keep errors under the key, as well as successes.
 	StoredErrors bool
+	// EarlyRefusals makes it answer Busy ahead of its key store, which then keeps nothing.
+	EarlyRefusals bool
 	// UniqueNames makes it refuse to create a name that exists.
 	UniqueNames bool
 
@@ -39,6 +41,10 @@ type Traits struct {
 	Reversal time.Duration
 	// Capacity, if set, caps the standing amounts on each resource.
 	Capacity int64
+
+	// Dialect names the real API that the provider stands in for, if any, so that
+	// a subject which has a client for that API can use it.
+	Dialect string
 }
 
 // Profile is a provider as it is, and as its documentation says it is.
