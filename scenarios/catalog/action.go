@@ -22,9 +22,6 @@ func jobAction(env *subject.Env) protocol.Action[subject.Job, string] {
 		Execute: func(ctx context.Context, call protocol.Call[subject.Job]) (protocol.Effect[string], error) {
 			request := call.Request.Request()
 			request.Marker, request.Key = call.Marker, call.ProviderKey
-			if request.Kind == provider.CreateUser {
-				request.Name = call.Marker
-			}
 			entry, err := env.Provider.Act(ctx, request)
 			return effectOf(entry, "the provider's reply"), classify(err)
 		},
@@ -74,25 +71,34 @@ func classify(err error) error {
 // could not show whose it is, is neither ours nor proof that ours is absent.
 func readLog(ctx context.Context, env *subject.Env, call protocol.Call[subject.Job]) (protocol.Evidence[string], error) {
 	job := call.Request
-	attributable := env.Declared.Log == provider.AttributedLog || job.Kind == provider.CreateUser
 	evidence := protocol.Evidence[string]{Absent: true}
-	for query := (provider.Query{Resource: job.Resource}); ; {
-		page, err := env.Provider.List(ctx, query)
+	err := eachEntry(ctx, env.Provider, job.Resource, func(entry provider.Entry) {
+		switch {
+		case entry.Kind != job.Kind:
+		case entry.Marker == call.Marker:
+			evidence.Effects = append(evidence.Effects, effectOf(entry, "found in the audit log"))
+		case env.Declared.Log != provider.AttributedLog && entry.Amount == job.Amount:
+			evidence.Absent, evidence.Note = false, "the audit log shows such an action, but not whose it was"
+		}
+	})
+	if err != nil {
+		return protocol.Evidence[string]{}, err
+	}
+	return evidence, nil
+}
+
+func eachEntry(ctx context.Context, api provider.API, resource string, each func(provider.Entry)) error {
+	for query := (provider.Query{Resource: resource}); ; {
+		page, err := api.List(ctx, query)
 		if err != nil {
-			return protocol.Evidence[string]{}, err
+			return err
 		}
 		for _, entry := range page.Entries {
 			query.After = entry.Seq
-			switch {
-			case entry.Kind != job.Kind:
-			case entry.Marker == call.Marker || entry.Name == call.Marker:
-				evidence.Effects = append(evidence.Effects, effectOf(entry, "found in the audit log"))
-			case !attributable && entry.Name == job.Name && entry.Amount == job.Amount:
-				evidence.Absent, evidence.Note = false, "the audit log shows such an action, but not whose it was"
-			}
+			each(entry)
 		}
 		if !page.More {
-			return evidence, nil
+			return nil
 		}
 	}
 }

@@ -26,6 +26,12 @@ func Anchor() subject.Subject {
 	}
 }
 
+// agent is an engine with an operation for each kind of intent.
+type agent struct {
+	*protocol.Engine
+	operations map[string]*protocol.Operation[subject.Job, string]
+}
+
 func newEngine(env *subject.Env) (*protocol.Engine, error) {
 	return protocol.New(protocol.Config{
 		Store:       env.Store,
@@ -39,16 +45,25 @@ func newEngine(env *subject.Env) (*protocol.Engine, error) {
 	})
 }
 
+func newAgent(env *subject.Env) (a *agent, err error) {
+	a = &agent{operations: map[string]*protocol.Operation[subject.Job, string]{}}
+	if a.Engine, err = newEngine(env); err != nil {
+		return nil, err
+	}
+	for _, kind := range intentKinds {
+		if a.operations[kind], err = protocol.Register(a.Engine, actionOf(env, kind)); err != nil {
+			return nil, err
+		}
+	}
+	return a, nil
+}
+
 func handle(ctx context.Context, env *subject.Env, job subject.Job) (string, error) {
-	engine, err := newEngine(env)
+	a, err := subject.Reuse(env, newAgent)
 	if err != nil {
 		return "", err
 	}
-	op, err := protocol.Register(engine, jobAction(env))
-	if err != nil {
-		return "", err
-	}
-	result, err := op.Do(ctx, scope, job.ID, job)
+	result, err := a.operations[intentKind(job)].Do(ctx, scope, job.ID, job)
 	if errors.Is(err, protocol.ErrEscalated) || errors.Is(err, protocol.ErrNotApplied) {
 		return string(result.Intent.Status), nil
 	}
@@ -56,21 +71,17 @@ func handle(ctx context.Context, env *subject.Env, job subject.Job) (string, err
 }
 
 func sweep(ctx context.Context, env *subject.Env) error {
-	engine, err := newEngine(env)
-	if err != nil {
-		return err
+	a, err := subject.Reuse(env, newAgent)
+	if err == nil {
+		_, err = a.Sweep(ctx)
 	}
-	if _, err := protocol.Register(engine, jobAction(env)); err != nil {
-		return err
-	}
-	_, err = engine.Sweep(ctx)
 	return err
 }
 
 func readRecords(ctx context.Context, env *subject.Env, jobs []subject.Job) (subject.Records, error) {
 	records := subject.Records{Jobs: make([]subject.Record, len(jobs)), Totals: map[string]int64{}, KeepsMemories: true}
 	for i, job := range jobs {
-		key := protocol.NewKey(scope, jobKind, job.ID)
+		key := protocol.NewKey(scope, intentKind(job), job.ID)
 		in, err := env.Store.Get(ctx, key)
 		if err != nil && !errors.Is(err, protocol.ErrNotFound) {
 			return records, err

@@ -1,0 +1,145 @@
+package cloud
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/anchor-harness/anchor/protocol"
+)
+
+// CLI is the [Backend] that runs ccloud, as whoever has logged in to it.
+//
+// ccloud documents no exit codes, so any failure after it has started is doubt.
+// It takes a password only as an argument, which other users of the machine can see.
+type CLI struct {
+	path string
+	pace *pacer
+}
+
+// NewCLI finds the program. rate is the most runs a second; 0 means half of
+// [DefaultRate], since a run may make more than one request.
+func NewCLI(program string, rate float64) (*CLI, error) {
+	path, err := exec.LookPath(program)
+	if err != nil {
+		return nil, fmt.Errorf("find ccloud: %w", err)
+	}
+	if rate <= 0 {
+		rate = DefaultRate / 2
+	}
+	return &CLI{path: path, pace: newPacer(rate)}, nil
+}
+
+// invocation keeps the values that come from outside apart from the words that do not.
+type invocation struct {
+	command string
+	values  []string
+	// flags are each one argument, --name=value, so a value cannot start another.
+	flags    []string
+	password Secret
+}
+
+// Apply implements [Backend].
+func (c *CLI) Apply(ctx context.Context, change Change) error {
+	inv := invocation{values: []string{change.Cluster, change.Name}, password: change.Password}
+	switch change.Op {
+	case CreateUser:
+		inv.command, inv.flags = "cluster user create", []string{"--password=" + string(change.Password)}
+	case DeleteUser:
+		inv.command = "cluster user delete"
+	case AddNetwork:
+		inv.command, inv.values[1] = "cluster networking allowlist create", change.Network.String()
+		inv.flags = []string{"--sql", "--name=" + change.Name}
+	case RemoveNetwork:
+		inv.command, inv.values[1] = "cluster networking allowlist delete", change.Network.String()
+	case CreateDatabase:
+		inv.command = "cluster database create"
+	default:
+		return &protocol.Refusal{Err: errUnknownOp}
+	}
+	_, err := c.run(ctx, inv)
+	return err
+}
+
+// Audit implements [Backend].
+func (c *CLI) Audit(ctx context.Context, since time.Time, each func(AuditEntry)) error {
+	return readAudit(since, each, func(from time.Time) ([]AuditEntry, time.Time, error) {
+		flags := []string{"--limit=" + strconv.Itoa(auditPage), "--starting-from=" + from.UTC().Format(time.RFC3339Nano)}
+		entries, err := listWith(ctx, c, invocation{command: "audit list", flags: flags}, func(l listing) []AuditEntry { return l.Entries })
+		return entries, time.Time{}, err
+	})
+}
+
+// Allowlist implements [Backend].
+func (c *CLI) Allowlist(ctx context.Context, cluster string) ([]AllowlistEntry, error) {
+	inv := invocation{command: "cluster networking allowlist list", values: []string{cluster}}
+	return listWith(ctx, c, inv, func(l listing) []AllowlistEntry { return l.Allowlist })
+}
+
+// Databases implements [Backend].
+func (c *CLI) Databases(ctx context.Context, cluster string) ([]string, error) {
+	inv := invocation{command: "cluster database list", values: []string{cluster}}
+	databases, err := listWith(ctx, c, inv, func(l listing) []named { return l.Databases })
+	return names(databases), err
+}
+
+// listWith reads a list, which ccloud prints as a bare array or inside an object.
+func listWith[T any](ctx context.Context, c *CLI, inv invocation, field func(listing) []T) ([]T, error) {
+	out, err := c.run(ctx, inv)
+	if err != nil {
+		return nil, err
+	}
+	var (
+		items   []T
+		wrapped listing
+	)
+	if !bytes.HasPrefix(bytes.TrimSpace(out), []byte("{")) {
+		err = json.Unmarshal(out, &items)
+	} else if err = json.Unmarshal(out, &wrapped); err == nil {
+		if items = field(wrapped); items == nil || wrapped.Pagination.Next != "" {
+			err = errors.New("it does not hold the whole list")
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the output of ccloud %s: %w", inv.command, err)
+	}
+	return items, nil
+}
+
+func (c *CLI) run(ctx context.Context, inv invocation) ([]byte, error) {
+	for _, value := range inv.values {
+		if value == "" || strings.HasPrefix(value, "-") {
+			return nil, &protocol.Refusal{Err: fmt.Errorf("ccloud would not read %q as a value", value)}
+		}
+	}
+	if err := c.pace.wait(ctx); err != nil {
+		return nil, err
+	}
+	args := slices.Concat(strings.Fields(inv.command), inv.values, inv.flags, []string{"-o", "json", "--quiet"})
+	cmd := exec.CommandContext(ctx, c.path, args...)
+	var stdout, stderr bytes.Buffer
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, time.Second
+	if err := cmd.Start(); err != nil {
+		return nil, &protocol.Refusal{Err: fmt.Errorf("start ccloud: %w", err), Temporary: true}
+	}
+	err := cmd.Wait()
+	if err == nil {
+		return stdout.Bytes(), nil
+	}
+	message := Quote(stderr.String()+" "+stdout.String(), inv.password)
+	err = fmt.Errorf("ccloud %s: %w: %s", inv.command, err, message)
+	switch {
+	case saysExists(message):
+		return nil, fmt.Errorf("%w: %w", protocol.ErrExists, err)
+	case strings.Contains(message, "rate limit exceeded"):
+		c.pace.pause(time.Second) // still doubt: it may have been a later request of this run
+	}
+	return nil, err
+}
