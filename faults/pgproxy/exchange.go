@@ -62,7 +62,9 @@ func (x *exchange) resume(req request) {
 	x.statements, x.replies = append(x.statements, req.statements...), x.replies+req.replies
 }
 
-func (x *exchange) refused() bool { return x.fault == faults.RollBack || x.fault == faults.ReadOnly }
+func (x *exchange) refused() bool {
+	return x.fault == faults.RollBack || x.fault == faults.ReadOnly || x.fault == faults.ErrorBefore
+}
 
 func (x *exchange) losesReply() bool {
 	return x.fault == faults.LoseReply || x.fault == faults.LoseReplies || x.fault == faults.Delay
@@ -106,7 +108,12 @@ func (x *exchange) hear(held []byte, m message, tx *transaction) ([]byte, progre
 	case msgDataRow:
 		x.rows++
 		return held, streaming
-	case msgCopyData, msgNotice:
+	case msgCopyData:
+		return held, streaming
+	case msgNotice:
+		if len(x.statements) > 0 {
+			x.completion = span{} // it is not the last, so it need not hold the notice up
+		}
 		return held, streaming
 	case msgCopyIn, msgCopyBoth:
 		x.copiesBegun++
@@ -168,7 +175,7 @@ func (x *exchange) reply(held []byte) []byte {
 		code, text = codeSerialization, "could not serialize access: the transaction was rolled back"
 	case x.fault == faults.ReadOnly:
 		code, text = codeReadOnly, "cannot write: the database is read-only"
-	case x.fault == faults.ErrorAfter && x.outcome.Err == "":
+	case x.fault == faults.ErrorBefore, x.fault == faults.ErrorAfter && x.outcome.Err == "":
 		code, text = codeAmbiguous, "result is ambiguous: the transaction may have committed"
 	default:
 		return held

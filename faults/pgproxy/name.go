@@ -1,6 +1,7 @@
 package pgproxy
 
 import (
+	"cmp"
 	"fmt"
 	"hash/crc32"
 	"slices"
@@ -121,10 +122,11 @@ func shorten(text string) string {
 	return strings.ToValidUTF8(text[:maxName-len(sum)], "") + sum
 }
 
-// stepName keeps a name such as "delete from t returning *" from reading as a pattern.
+// stepName keeps a name such as "delete from t returning *" from reading as
+// a pattern, and gives one to a statement that has no text.
 func stepName(text string) string {
 	if strings.HasSuffix(text, "*") {
 		text += ";"
 	}
-	return shorten(text)
+	return shorten(cmp.Or(text, "?"))
 }

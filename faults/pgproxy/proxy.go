@@ -7,7 +7,8 @@
 // Count the rows that a commit changed, or else the rows read. Count is 0 only if
 // the request is known to have found and changed nothing, as an idle poll does.
 //
-// The proxy decides no fault and resends nothing.
+// The proxy decides no fault and resends nothing. Both [faults.ErrorAfter] and
+// [faults.ErrorBefore] answer SQLSTATE 40003; after the latter, nothing has committed.
 package pgproxy
 
 import (
@@ -41,15 +42,15 @@ type Config struct {
 type Proxy struct {
 	upstream *pgconn.Config
 	gate     faults.Gate
-	listener net.Listener
+	listener *net.TCPListener
 	// password stands in for the real one, which the client never sees.
 	password string
 
 	closing context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup
-	// backends holds each live *pgconn.PgConn by its cancelKey.
-	backends sync.Map
+	// cancels holds a func() for each live connection, by its cancelKey.
+	cancels sync.Map
 }
 
 // Listen starts a proxy. It first reaches the server when a client connects.
@@ -61,7 +62,7 @@ func Listen(config Config) (*Proxy, error) {
 	if config.Dial != nil {
 		parsed.ConnConfig.DialFunc = config.Dial
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		return nil, fmt.Errorf("listen for database clients: %w", err)
 	}
@@ -102,7 +103,7 @@ func (p *Proxy) accept() {
 	// Should accepting fail, clients must be refused rather than left waiting.
 	defer p.listener.Close()
 	for {
-		client, err := p.listener.Accept()
+		client, err := p.listener.AcceptTCP()
 		if err != nil {
 			return
 		}
@@ -110,7 +111,7 @@ func (p *Proxy) accept() {
 	}
 }
 
-func (p *Proxy) serve(client net.Conn) {
+func (p *Proxy) serve(client *net.TCPConn) {
 	defer client.Close()
 	defer context.AfterFunc(p.closing, func() { client.Close() })()
 
@@ -119,11 +120,16 @@ func (p *Proxy) serve(client net.Conn) {
 	if backend == nil {
 		return
 	}
-	key := cancelKey{backend.PID(), string(backend.SecretKey())}
-	p.backends.Store(key, backend)
-	defer p.backends.Delete(key)
-
 	s := newSession(p.gate, client, backend.Conn())
+	key := cancelKey{backend.PID(), string(backend.SecretKey())}
+	p.cancels.Store(key, func() {
+		// A client that gives up often cancels, but that overtakes a request that is held.
+		if !s.holding.Load() {
+			cancelStatement(backend)
+		}
+	})
+	defer p.cancels.Delete(key)
+
 	defer context.AfterFunc(p.closing, func() {
 		// The server does not notice a closed socket while a statement runs.
 		if s.busy() {

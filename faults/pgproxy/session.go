@@ -3,8 +3,10 @@ package pgproxy
 import (
 	"bufio"
 	"bytes"
+	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
@@ -12,9 +14,12 @@ import (
 	"github.com/anchor-harness/anchor/faults"
 )
 
-// deliveryWait is how long the delivery of a held request waits for the server,
-// which may be waiting for a lock of the very actor that the runner will wake next.
-const deliveryWait = 5 * time.Second
+const (
+	// deliveryWait is how long the delivery of a held request waits for the server,
+	// which may be waiting for a lock of the very actor that the runner will wake next.
+	deliveryWait  = 5 * time.Second
+	dismissalWait = 10 * time.Second
+)
 
 // session is one client's connection, and its own connection to the server.
 //
@@ -23,9 +28,11 @@ const deliveryWait = 5 * time.Second
 // the state of the transaction is known whenever a request is named.
 type session struct {
 	gate     faults.Gate
-	client   net.Conn
+	client   *net.TCPConn
 	server   net.Conn
 	toServer *bufio.Writer
+	// holding says that the client was cut off, and its request is the gate's to deliver.
+	holding atomic.Bool
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -36,7 +43,7 @@ type session struct {
 	closed   bool
 }
 
-func newSession(gate faults.Gate, client, server net.Conn) *session {
+func newSession(gate faults.Gate, client *net.TCPConn, server net.Conn) *session {
 	s := &session{gate: gate, client: client, server: server, toServer: bufio.NewWriterSize(server, readSize)}
 	s.changed.L = &s.mu
 	return s
@@ -99,7 +106,7 @@ func (s *session) carryRequests(in *bufio.Reader) {
 			// A statement that is under way outlives its client, as it would with no proxy.
 			_ = s.toServer.Flush()
 			s.settle()
-			_, _ = s.client.Write(farewell(err))
+			s.dismiss(farewell(err))
 			s.send(req.wire)
 			then = hangUp
 		case req.end == msgCopyData && in.Buffered() > 0:
@@ -117,6 +124,18 @@ func (s *session) carryRequests(in *bufio.Reader) {
 	if then == hangUp {
 		s.close()
 	}
+}
+
+// dismiss gives the client the proxy's reason to hang up, if there is one, and lets
+// it finish writing: cut off in mid-message, it would report a broken pipe instead.
+func (s *session) dismiss(reason []byte) {
+	if reason == nil {
+		return
+	}
+	_, _ = s.client.Write(reason)
+	_ = s.client.CloseWrite()
+	_ = s.client.SetReadDeadline(time.Now().Add(dismissalWait))
+	_, _ = io.Copy(io.Discard, s.client)
 }
 
 // send leaves errors to the goroutine that reads from the same socket.
@@ -157,7 +176,8 @@ func (s *session) submit(req request) next {
 		return hangUp
 	case faults.Delay:
 		return s.hold(x, bytes.Clone(wire))
-	case faults.RollBack, faults.ReadOnly:
+	}
+	if x.refused() {
 		wire = x.refuse()
 	}
 	if !s.start(x, wire) {
@@ -205,6 +225,7 @@ func (s *session) start(x *exchange, wire []byte) bool {
 
 // hold cuts the client off, and gives the gate the request to deliver later.
 func (s *session) hold(x *exchange, wire []byte) next {
+	s.holding.Store(true)
 	s.gate.Hold(x.step, sync.OnceFunc(func() {
 		answered := make(chan struct{})
 		go func() {

@@ -56,8 +56,8 @@ func (p *Proxy) greet(client net.Conn, in io.Reader) *pgconn.PgConn {
 			}
 			return backend
 		case *pgproto3.CancelRequest:
-			if backend, ok := p.backends.Load(cancelKey{m.ProcessID, string(m.SecretKey)}); ok {
-				cancelStatement(backend.(*pgconn.PgConn))
+			if cancel, ok := p.cancels.Load(cancelKey{m.ProcessID, string(m.SecretKey)}); ok {
+				cancel.(func())()
 			}
 			return nil
 		default: // a request for TLS or GSSAPI, which loopback does without

@@ -106,7 +106,7 @@ func mayWrite(before, name token) bool {
 var harmless = func() map[string]bool {
 	set := map[string]bool{}
 	for name := range strings.FieldsSeq(`
-		all and any array as between by case cast distinct else except exists filter from group having ilike in
+		all and any array as between by case cast copy distinct else except exists filter from group having ilike in
 		intersect is join lateral like limit materialized not offset on or over row select some then union using values
 		when where
 		abs age array_agg array_length array_position array_to_string avg bool_and bool_or cardinality ceil clock_timestamp

@@ -1,0 +1,93 @@
+package pgproxy_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestBoundaries(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	const name = "insert into t values (?)"
+	for title, test := range map[string]struct {
+		requests []string
+		// Each is "NAME: reads|writes|holdable COUNT".
+		want []string
+	}{
+		"settings are none":       {[]string{"SET work_mem = '8MB'", "LISTEN c", "-- ping", ";"}, nil},
+		"an empty transaction":    {[]string{"BEGIN", "COMMIT"}, nil},
+		"a rollback":              {[]string{"BEGIN", insert, "ROLLBACK"}, nil},
+		"a failed transaction":    {[]string{"BEGIN", insert, "INSERT INTO t VALUES (1/0)", "SELECT 1", "COMMIT"}, nil},
+		"an idle poll counts 0":   {[]string{"SELECT n FROM t"}, []string{"select n from t: reads 0"}},
+		"a read counts its rows":  {[]string{"VALUES (1), (2)"}, []string{"values (?): reads 2"}},
+		"an idle update counts 0": {[]string{"UPDATE t SET n = 2"}, []string{"update t set n = ?: holdable 0"}},
+		"DDL is never idle":       {[]string{"TRUNCATE t"}, []string{"truncate t: holdable 1"}},
+		"a commit is named by its writes": {
+			[]string{"BEGIN", insert, "SELECT 1", insert, "DELETE FROM t", "COMMIT"},
+			[]string{"select ?: reads 1", "commit: " + name + "; delete from t: writes 4"},
+		},
+		"or else by its reads": {
+			[]string{"BEGIN", "TABLE t", "COMMIT"}, []string{"table t: reads 0", "commit: table t: reads 0"},
+		},
+		"a savepoint revives a transaction": {
+			[]string{"BEGIN", insert, "SAVEPOINT s", "INSERT INTO t VALUES (1/0)", "ROLLBACK TO s; COMMIT"},
+			[]string{"commit: " + name + ": writes 1"},
+		},
+		"a chained transaction": {
+			[]string{"BEGIN", insert, "COMMIT AND CHAIN", "DELETE FROM t", "COMMIT"},
+			[]string{"commit: " + name + ": writes 1", "commit: delete from t: writes 1"},
+		},
+		"CockroachDB commits at its savepoint, and PostgreSQL after it": {
+			[]string{"BEGIN", "SAVEPOINT cockroach_restart", insert, "RELEASE SAVEPOINT cockroach_restart", "COMMIT"},
+			[]string{"commit: " + name + ": writes 1", "commit: " + name + ": writes 1"},
+		},
+		"a session's lock forbids holding": {
+			[]string{"SELECT pg_advisory_lock(pg_backend_pid())", insert},
+			[]string{"select pg_advisory_lock (pg_backend_pid ()): writes 1", name + ": writes 1"},
+		},
+		"a name never reads as a pattern": {
+			[]string{"DELETE FROM t RETURNING *"}, []string{"delete from t returning *;: holdable 0"},
+		},
+	} {
+		t.Run(title, func(t *testing.T) {
+			r.exec(t, "DELETE FROM t")
+			r.set(nil)
+			conn := r.connect(t)
+			for _, sql := range test.requests {
+				_ = simple(sql)(r.ctx, conn)
+			}
+			var got []string
+			for _, c := range r.crossed() {
+				require.Empty(t, c.outcome.Err)
+				kind := "reads"
+				if c.Holdable {
+					kind = "holdable"
+				} else if c.Writes {
+					kind = "writes"
+				}
+				got = append(got, fmt.Sprintf("%s: %s %d", c.Name, kind, c.outcome.Count))
+			}
+			assert.Equal(t, test.want, got)
+		})
+	}
+}
+
+func TestNameIsTheSameInEveryQueryMode(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	conn := r.connect(t)
+	for i, mode := range []pgx.QueryExecMode{
+		pgx.QueryExecModeCacheStatement, pgx.QueryExecModeCacheStatement, pgx.QueryExecModeCacheDescribe,
+		pgx.QueryExecModeDescribeExec, pgx.QueryExecModeExec, pgx.QueryExecModeSimpleProtocol,
+	} {
+		r.set(nil)
+		var got int
+		require.NoError(t, conn.QueryRow(r.ctx, "INSERT INTO t VALUES ($1) RETURNING n", mode, -i).Scan(&got))
+		assert.Equal(t, -i, got)
+		assert.Equal(t, []string{"insert into t values (?) returning n"}, r.names(), mode)
+	}
+}
