@@ -28,6 +28,11 @@ func (d *driver) bind(arg any) any {
 			return vectorText(arg)
 		}
 		return []float32(arg)
+	case sqlstore.Sketch:
+		if d.cockroach {
+			return arg[:]
+		}
+		return bitString(arg)
 	case sqlstore.Array:
 		return d.bindArray(arg)
 	}
@@ -46,6 +51,8 @@ func (d *driver) bindArray(array sqlstore.Array) any {
 		return convert(array.Values, timestamp)
 	case sqlstore.Interval:
 		return convert(array.Values, interval)
+	case sqlstore.Bits:
+		return convert(array.Values, bitString)
 	default:
 		return d.vectorArray(convert(array.Values, same[protocol.Vector]))
 	}
@@ -67,6 +74,10 @@ func timestamp(t time.Time) pgtype.Timestamptz {
 
 func interval(s sqlstore.Span) pgtype.Interval {
 	return pgtype.Interval{Microseconds: s.Micros, Valid: s.Valid}
+}
+
+func bitString(s sqlstore.Sketch) pgtype.Bits {
+	return pgtype.Bits{Bytes: s[:], Len: int32(8 * len(s)), Valid: true}
 }
 
 // registerVectors lets the bytes of vectorArray through as they are.

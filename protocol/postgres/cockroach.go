@@ -6,13 +6,43 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/anchor-harness/anchor/protocol"
+	"github.com/anchor-harness/anchor/protocol/internal/rules"
 	"github.com/anchor-harness/anchor/protocol/internal/sqlstore"
 )
 
+const (
+	// Any further filter or sort key would silently lose the vector index, so
+	// expired memories are dropped outside the LIMIT.
+	selectNearest = `SELECT ` + sqlstore.MatchColumns + `, distance FROM (
+		SELECT ` + sqlstore.MatchColumns + `, embedding <=> $3::VECTOR AS distance FROM anchor_memories
+		WHERE scope = $1 AND model = $2 ORDER BY embedding <=> $3::VECTOR LIMIT $4) AS near WHERE ` + unexpired
+	selectExact = `SELECT ` + sqlstore.MatchColumns + `, embedding <=> $3::VECTOR AS distance FROM anchor_memories
+		WHERE scope = $1 AND model = $2 AND ` + unexpired + ` ORDER BY distance, key LIMIT $4`
+)
+
+// recallByIndex asks the vector index for more than it needs. If that leaves too
+// few, because the scope is small or expired memories crowd it, it reads the scope.
+func (s *Store) recallByIndex(ctx context.Context, query protocol.Query) ([]protocol.Match, error) {
+	call := func(sql string, limit int) sqlstore.Call {
+		return sqlstore.Call{SQL: sql, Args: []any{query.Scope, query.Model, query.Vector, int64(limit)}}
+	}
+	matches, err := s.matches(ctx, query, call(selectNearest, 2*query.Limit+16))
+	if err == nil && len(matches) < query.Limit {
+		matches, err = s.matches(ctx, query, call(selectExact, query.Limit))
+	}
+	nearest := rules.Nearest{Limit: query.Limit}
+	for _, match := range matches {
+		nearest.Offer(match)
+	}
+	return nearest.Matches, err
+}
+
 // cockroachDialect inserts vectors one to a statement and keeps transactions
-// small, since large batches stall the vector index.
+// small, since large batches stall the vector index. Sketches are stored, so that
+// the statements are the same everywhere, but not searched.
 func cockroachDialect() sqlstore.Dialect {
-	dialect := newDialect("VECTOR")
+	dialect := newDialect("VECTOR", "BYTEA")
 	dialect.MaxBatch = 8
 	return dialect
 }
@@ -24,18 +54,18 @@ func cockroachSchema() []string {
 	for _, table := range sqlstore.Tables {
 		parts, options := []string{table.Columns}, ""
 		for _, index := range table.Indexes {
-			definition := "INDEX " + index.Name + " " + index.Definition()
-			if strings.HasPrefix(index.Columns, "created_at") {
-				definition += " USING HASH" // or every insert would go to one range
+			using := ""
+			if index.ByTime {
+				using = " USING HASH" // or every insert would go to one range
 			}
-			parts = append(parts, definition)
+			parts = append(parts, "INDEX "+index.Name+" ("+index.Columns+")"+using+index.Predicate())
 		}
 		if table.Name == "anchor_memories" {
-			parts = append(parts, "VECTOR INDEX "+vectorIndex+" (scope, model, embedding vector_cosine_ops)")
+			parts = append(parts, "VECTOR INDEX anchor_memories_nearest (scope, model, embedding vector_cosine_ops)")
 			options = " WITH (ttl_expiration_expression = 'decays_at', ttl_job_cron = '@daily')"
 		}
 		statement := "CREATE TABLE IF NOT EXISTS " + table.Name + " (" + strings.Join(parts, ", ") + ")" + options
-		statements = append(statements, columnTypes("VECTOR(1024)").Replace(statement))
+		statements = append(statements, columnTypes("VECTOR(1024)", "BYTEA").Replace(statement))
 	}
 	return append(statements, sqlstore.InsertVersion)
 }

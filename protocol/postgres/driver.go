@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -20,6 +21,7 @@ const (
 	deadlock             = "40P01"
 	lockTimeout          = "55P03"
 	undefinedTable       = "42P01"
+	undefinedFunction    = "42883"
 	duplicateTable       = "42P07"
 )
 
@@ -33,8 +35,8 @@ const begin = "BEGIN ISOLATION LEVEL SERIALIZABLE"
 const (
 	// A plan that was cached while a table was small would go on scanning it whole,
 	// and a serializable scan conflicts with every other writer.
-	byIndex = `set_config('enable_seqscan', 'off', true), set_config('enable_hashjoin', 'off', true),
-		set_config('enable_mergejoin', 'off', true), set_config('enable_material', 'off', true),
+	byIndex = `set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
+		set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true), set_config('enable_material', 'off', true),
 		set_config('plan_cache_mode', 'force_generic_plan', true), set_config('jit', 'off', true)`
 	durable = `CASE WHEN current_setting('synchronous_commit') NOT IN ('on', 'remote_apply')
 		THEN set_config('synchronous_commit', 'on', true) END`
@@ -45,8 +47,8 @@ const (
 	setForShared = setForWrite + ", set_config('lock_timeout', '200ms', true)"
 	// A caller's own SQL is planned as usual. If the caller freezes, the server ends
 	// its transaction, which would otherwise keep everyone from the intent.
-	setForJoin = `SELECT set_config('enable_seqscan', NULL, true), set_config('enable_hashjoin', NULL, true),
-		set_config('enable_mergejoin', NULL, true), set_config('enable_material', NULL, true),
+	setForJoin = `SELECT set_config('enable_seqscan', NULL, true), set_config('enable_bitmapscan', NULL, true),
+		set_config('enable_hashjoin', NULL, true), set_config('enable_mergejoin', NULL, true), set_config('enable_material', NULL, true),
 		set_config('plan_cache_mode', NULL, true), set_config('jit', NULL, true),
 		CASE WHEN current_setting('idle_in_transaction_session_timeout') = '0'
 		THEN set_config('idle_in_transaction_session_timeout', '30s', true) END`
@@ -59,6 +61,8 @@ type driver struct {
 	cockroach bool
 	// The types of vectorsDomain and of its elements, or 0 without pgvector.
 	vectorsOID, vectorOID uint32
+	// pgvector is the schema that holds the extension, once a recall has found it.
+	pgvector atomic.Pointer[string]
 }
 
 func (d *driver) Read(ctx context.Context, calls []sqlstore.Call) error {

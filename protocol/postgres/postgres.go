@@ -25,7 +25,6 @@ const defaultConns = 16
 type Store struct {
 	*shared
 	driver *driver
-	recall recaller
 }
 
 type shared = sqlstore.Store

@@ -9,26 +9,81 @@ import (
 	"github.com/anchor-harness/anchor/protocol/internal/sqlstore"
 )
 
-const vectorIndex = "anchor_memories_nearest"
+const (
+	unexpired = `(expires_at IS NULL OR expires_at > now())`
 
-type recaller struct{}
+	// %[1]s is the schema that holds pgvector, which need not be on the search path.
+	selectShortlist = `SELECT key, sketch OPERATOR(%[1]s.<~>) $3::BIT(1024) AS bits FROM anchor_memories
+		WHERE scope = $1 AND model = $2 AND ` + unexpired + ` ORDER BY bits LIMIT $4`
+	// No index serves IS NOT DISTINCT FROM, which leaves the planner only the key's.
+	selectMeasured = `SELECT ` + sqlstore.MatchColumns + `, embedding::%[1]s.vector OPERATOR(%[1]s.<=>) $3::REAL[]::%[1]s.vector AS distance
+		FROM anchor_memories WHERE key = ANY($1::BYTEA[]) AND model IS NOT DISTINCT FROM $2 AND ` + unexpired + `
+		ORDER BY distance, key LIMIT $4`
 
-// Recall implements [protocol.Store].
+	firstShortlist = 2048
+)
+
+var errNoPgvector = fmt.Errorf("%w: recall needs pgvector 0.7 or later: install it, and run CREATE EXTENSION vector", errors.ErrUnsupported)
+
+// Recall implements [protocol.Store]. On PostgreSQL without pgvector, its error
+// wraps [errors.ErrUnsupported].
 func (s *Store) Recall(ctx context.Context, query protocol.Query) ([]protocol.Match, error) {
 	if err := query.Validate(); err != nil {
 		return nil, err
 	}
-	schema, err := sqlstore.First(ctx, s.shared, sqlstore.Single[string], sqlstore.Call{SQL: selectVectorSchema})
-	if errors.Is(err, protocol.ErrNotFound) {
-		return nil, fmt.Errorf("%w: recall needs pgvector: install it and run CREATE EXTENSION vector", errors.ErrUnsupported)
-	} else if err != nil {
+	if s.driver.cockroach {
+		return s.recallByIndex(ctx, query)
+	}
+	schema, err := s.driver.vectorSchema(ctx)
+	if err != nil {
 		return nil, err
 	}
-	sql := fmt.Sprintf(`SELECT key, text, created_at, expires_at, embedding::%[1]s.vector OPERATOR(%[1]s.<=>) $3::%[1]s.vector AS distance
-		FROM anchor_memories WHERE scope = $1 AND model = $2 AND (expires_at IS NULL OR expires_at > now()) ORDER BY distance, key LIMIT $4`, schema)
-	return sqlstore.Collect(ctx, s.shared, func(row protocol.Row) (m protocol.Match, err error) {
-		m.Scope, m.Model = query.Scope, query.Model
-		err = row.Scan(sqlstore.KeyInto(&m.Key), &m.Text, sqlstore.TimeInto(&m.CreatedAt), sqlstore.TimeInto(&m.ExpiresAt), &m.Distance)
-		return m, err
-	}, sqlstore.Call{SQL: sql, Args: []any{query.Scope, query.Model, vectorText(query.Vector), int64(query.Limit)}})
+	matches, err := sqlstore.Search{
+		FirstLimit: firstShortlist,
+		Shortlist: func(sketch sqlstore.Sketch, limit int) ([]sqlstore.Candidate, error) {
+			return sqlstore.Collect(ctx, s.shared, scanCandidate,
+				sqlstore.Call{SQL: fmt.Sprintf(selectShortlist, schema), Args: []any{query.Scope, query.Model, sketch, int64(limit)}})
+		},
+		Measure: func(keys [][]byte) ([]protocol.Match, error) {
+			return s.matches(ctx, query,
+				sqlstore.Call{SQL: fmt.Sprintf(selectMeasured, schema), Args: []any{keys, query.Model, query.Vector, int64(query.Limit)}})
+		},
+	}.Run(query)
+	if sqlState(err) == undefinedFunction {
+		return nil, fmt.Errorf("%w (%w)", errNoPgvector, err)
+	}
+	return matches, err
+}
+
+func scanCandidate(row protocol.Row) (c sqlstore.Candidate, err error) {
+	var bits float64
+	err = row.Scan(sqlstore.KeyInto(&c.Key), &bits)
+	c.Bits = int(bits)
+	return c, err
+}
+
+// matches runs a query for sqlstore.MatchColumns and a distance.
+func (s *Store) matches(ctx context.Context, query protocol.Query, call sqlstore.Call) ([]protocol.Match, error) {
+	return sqlstore.Collect(ctx, s.shared, func(row protocol.Row) (protocol.Match, error) {
+		var distance float64
+		match, err := sqlstore.ScanMatch(row, query, &distance)
+		match.Distance = min(2, max(0, distance))
+		return match, err
+	}, call)
+}
+
+// vectorSchema looks for pgvector until it is there, so installing it needs no restart.
+func (d *driver) vectorSchema(ctx context.Context) (string, error) {
+	if known := d.pgvector.Load(); known != nil {
+		return *known, nil
+	}
+	var schema *string
+	if err := d.pool.QueryRow(ctx, "SELECT ("+selectVectorSchema+")").Scan(&schema); err != nil {
+		return "", err
+	}
+	if schema == nil {
+		return "", errNoPgvector
+	}
+	d.pgvector.Store(schema)
+	return *schema, nil
 }

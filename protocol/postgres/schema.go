@@ -19,16 +19,18 @@ const (
 	// can teach to a borrowed connection without touching its owner's types.
 	vectorsDomain = "anchor_vectors"
 
+	sketchType = "BIT(1024)"
+
 	selectVectorSchema = `SELECT extnamespace::regnamespace::TEXT FROM pg_catalog.pg_extension WHERE extname = 'vector'`
 )
 
-func newDialect(vector string) sqlstore.Dialect {
+func newDialect(vector, sketch string) sqlstore.Dialect {
 	return sqlstore.Dialect{
 		Now:       "now()",
 		NowMicros: "round(extract(epoch FROM now()) * 1000000)::INT8::TEXT",
 		Types: map[sqlstore.Type]string{
 			sqlstore.Bytes: "BYTEA", sqlstore.Text: "TEXT", sqlstore.Integer: "INT8",
-			sqlstore.Time: "TIMESTAMPTZ", sqlstore.Interval: "INTERVAL", sqlstore.Vector: vector,
+			sqlstore.Time: "TIMESTAMPTZ", sqlstore.Interval: "INTERVAL", sqlstore.Vector: vector, sqlstore.Bits: sketch,
 		},
 		Arrays:     true,
 		ReadVector: "embedding::TEXT",
@@ -36,8 +38,8 @@ func newDialect(vector string) sqlstore.Dialect {
 	}
 }
 
-func columnTypes(vector string) *strings.Replacer {
-	return strings.NewReplacer("{bytes}", "BYTEA", "{integer}", "INT8", "{time}", "TIMESTAMPTZ", "{vector}", vector)
+func columnTypes(vector, sketch string) *strings.Replacer {
+	return strings.NewReplacer("{bytes}", "BYTEA", "{integer}", "INT8", "{time}", "TIMESTAMPTZ", "{vector}", vector, "{sketch}", sketch)
 }
 
 // prepare finds out what the server is, and checks or creates the schema.
@@ -74,7 +76,7 @@ func (d *driver) prepare(ctx context.Context, create bool) (sqlstore.Dialect, er
 	}
 
 	// REAL[] goes into a column of either type, but only row by row.
-	dialect := newDialect("REAL[]")
+	dialect := newDialect("REAL[]", sketchType)
 	err = conn.QueryRow(ctx, `SELECT t.oid, a.typelem FROM pg_catalog.pg_type AS t, pg_catalog.pg_type AS a
 		WHERE t.oid = to_regtype('`+vectorsDomain+`') AND a.oid = t.typbasetype`).Scan(&d.vectorsOID, &d.vectorOID)
 	if errors.Is(err, pgx.ErrNoRows) {
@@ -120,6 +122,10 @@ func createPostgresSchema(ctx context.Context, conn *pgx.Conn) error {
 	})
 }
 
+// vacuumOften keeps large tables quick: a sweep walks the index entries of finished
+// intents until they are vacuumed, and recall visits the rows of new memories.
+const vacuumOften = "WITH (autovacuum_vacuum_scale_factor = 0.05, autovacuum_vacuum_insert_scale_factor = 0.05)"
+
 // postgresSchema takes the schema that holds pgvector, if it is installed.
 func postgresSchema(pgvector *string) string {
 	var statements []string
@@ -129,9 +135,9 @@ func postgresSchema(pgvector *string) string {
 		statements = append(statements, "CREATE DOMAIN "+vectorsDomain+" AS "+*pgvector+".vector[]")
 	}
 	for _, table := range sqlstore.Tables {
-		statements = append(statements, table.Create("")...)
+		statements = append(statements, table.Create(vacuumOften, ") INCLUDE (")...)
 	}
 	// Vectors do not compress, and trying is slow.
 	statements = append(statements, "ALTER TABLE anchor_memories ALTER embedding SET STORAGE EXTERNAL", sqlstore.InsertVersion)
-	return columnTypes(vector).Replace(strings.Join(statements, ";\n"))
+	return columnTypes(vector, sketchType).Replace(strings.Join(statements, ";\n"))
 }

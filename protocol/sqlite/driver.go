@@ -143,6 +143,8 @@ func bind(args []any, now time.Time) []any {
 			bound[i] = nullable(arg.Micros, arg.Valid)
 		case protocol.Vector:
 			bound[i] = encodeVector(arg)
+		case sqlstore.Sketch:
+			bound[i] = arg[:]
 		}
 	}
 	return append(bound, sql.Named("now", now.UnixMicro()))

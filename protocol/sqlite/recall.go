@@ -6,44 +6,64 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/anchor-harness/anchor/protocol"
 	"github.com/anchor-harness/anchor/protocol/internal/rules"
 	"github.com/anchor-harness/anchor/protocol/internal/sqlstore"
 )
 
-const selectScope = `SELECT key, text, created_at, expires_at, embedding FROM anchor_memories
-	WHERE scope = $1 AND model = $2 AND (expires_at IS NULL OR expires_at > :now)`
+const (
+	unexpired      = `(expires_at IS NULL OR expires_at > :now)`
+	selectSketches = `SELECT key, sketch FROM anchor_memories WHERE scope = $1 AND model = $2 AND ` + unexpired
+	selectVector   = `SELECT ` + sqlstore.MatchColumns + `, embedding FROM anchor_memories WHERE key = $1 AND model = $2 AND ` + unexpired
+)
 
-// Recall implements [protocol.Store]. It is exact: it reads every memory of the scope.
+// Recall implements [protocol.Store].
 func (s *Store) Recall(ctx context.Context, query protocol.Query) ([]protocol.Match, error) {
 	if err := query.Validate(); err != nil {
 		return nil, err
 	}
-	var (
-		nearest rules.Nearest
-		raw     sql.RawBytes
-		vector  = make(protocol.Vector, protocol.Dimensions)
-		m       = protocol.Memory{Scope: query.Scope, Model: query.Model}
-	)
-	offer := func(row protocol.Row) error {
-		if err := row.Scan(sqlstore.KeyInto(&m.Key), &m.Text, sqlstore.TimeInto(&m.CreatedAt), sqlstore.TimeInto(&m.ExpiresAt), &raw); err != nil {
-			return err
+	return sqlstore.Search{
+		FirstLimit: sqlstore.MaxMeasured,
+		Shortlist: func(sketch sqlstore.Sketch, limit int) ([]sqlstore.Candidate, error) {
+			return s.shortlist(ctx, query, &sketch, limit)
+		},
+		Measure: func(keys [][]byte) ([]protocol.Match, error) { return s.measure(ctx, query, keys) },
+	}.Run(query)
+}
+
+func (s *Store) shortlist(ctx context.Context, query protocol.Query, sketch *sqlstore.Sketch, limit int) ([]sqlstore.Candidate, error) {
+	var raw sql.RawBytes
+	list, err := sqlstore.Collect(ctx, s.shared, func(row protocol.Row) (c sqlstore.Candidate, err error) {
+		if err := row.Scan(sqlstore.KeyInto(&c.Key), &raw); err != nil {
+			return c, err
 		}
-		if err := decodeVector(vector, raw); err != nil {
-			return err
+		if len(raw) != len(sketch) {
+			return c, fmt.Errorf("a stored sketch has %d bytes, not %d", len(raw), len(sketch))
 		}
-		nearest.Offer(protocol.Match{Memory: m, Distance: rules.Distance(query.Vector, vector)})
-		return nil
+		c.Bits = sketch.Differs((*sqlstore.Sketch)(raw))
+		return c, nil
+	}, sqlstore.Call{SQL: selectSketches, Args: []any{query.Scope, query.Model}})
+	slices.SortFunc(list, func(a, b sqlstore.Candidate) int { return a.Bits - b.Bits })
+	return list[:min(limit, len(list))], err
+}
+
+func (s *Store) measure(ctx context.Context, query protocol.Query, keys [][]byte) ([]protocol.Match, error) {
+	calls := make([]sqlstore.Call, len(keys))
+	for i, key := range keys {
+		calls[i] = sqlstore.Call{SQL: selectVector, Args: []any{key, query.Model}}
 	}
-	err := sqlstore.Retry(ctx, s.driver, func(int) error {
-		nearest = rules.Nearest{Limit: query.Limit}
-		return s.driver.Read(ctx, []sqlstore.Call{{SQL: selectScope, Args: []any{query.Scope, query.Model}, Each: offer}})
-	})
-	if err != nil {
-		return nil, err
-	}
-	return nearest.Matches, nil
+	var raw sql.RawBytes
+	vector := make(protocol.Vector, protocol.Dimensions)
+	return sqlstore.Collect(ctx, s.shared, func(row protocol.Row) (protocol.Match, error) {
+		match, err := sqlstore.ScanMatch(row, query, &raw)
+		if err == nil {
+			err = decodeVector(vector, raw)
+		}
+		match.Distance = rules.Distance(query.Vector, vector)
+		return match, err
+	}, calls...)
 }
 
 // A vector is stored as little-endian float32 values.

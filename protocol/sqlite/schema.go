@@ -11,7 +11,7 @@ import (
 )
 
 // Times are microseconds since 1970.
-var types = strings.NewReplacer("{bytes}", "BLOB", "{integer}", "INT", "{time}", "INT", "{vector}", "BLOB")
+var types = strings.NewReplacer("{bytes}", "BLOB", "{integer}", "INT", "{time}", "INT", "{vector}", "BLOB", "{sketch}", "BLOB")
 
 func (d *driver) prepareSchema(ctx context.Context, create bool) error {
 	err := checkVersion(ctx, session{d.writer.db})
@@ -35,7 +35,7 @@ func createSchema(ctx context.Context, tx protocol.Tx) error {
 	var statements []string
 	for _, table := range sqlstore.Tables {
 		// STRICT makes a total that overflows an error, and not a float.
-		statements = append(statements, table.Create("STRICT")...)
+		statements = append(statements, table.Create("STRICT", ", ")...)
 	}
 	_, err := tx.Exec(ctx, types.Replace(strings.Join(append(statements, sqlstore.InsertVersion), ";\n")))
 	return err

@@ -39,6 +39,7 @@ const (
 	Time                 // time.Time; zero is NULL
 	Interval             // Span
 	Vector               // protocol.Vector
+	Bits                 // Sketch
 )
 
 // Span is a length of time, or NULL if it is not Valid.

@@ -30,21 +30,27 @@ func CheckVersion(version int64) error {
 	return nil
 }
 
-// Table describes a table. Its Columns name their types {bytes}, {integer}, {time} and {vector}.
+// Table describes a table. Its Columns name their types {bytes}, {integer}, {time}, {vector} and {sketch}.
 type Table struct {
 	Name, Columns string
 	Indexes       []Index
 }
 
 // Index describes an index, which is partial if it has a Where.
-type Index struct{ Name, Columns, Where string }
+type Index struct {
+	Name, Columns, Where string
+	// Covers lists further columns, which a [Search] reads without visiting the table.
+	Covers string
+	// ByTime says that new entries arrive in order.
+	ByTime bool
+}
 
-// Definition is the index's columns and predicate as SQL.
-func (i Index) Definition() string {
+// Predicate is the index's WHERE clause, if it has one.
+func (i Index) Predicate() string {
 	if i.Where == "" {
-		return "(" + i.Columns + ")"
+		return ""
 	}
-	return "(" + i.Columns + ") WHERE " + i.Where
+	return " WHERE " + i.Where
 }
 
 // Tables is the schema. It has no foreign keys, so decay cannot fail on one.
@@ -60,10 +66,10 @@ var Tables = []Table{
 			status TEXT NOT NULL, scope TEXT NOT NULL, kind TEXT NOT NULL, id TEXT NOT NULL,
 			cites {bytes}, progress {bytes} NOT NULL, history TEXT NOT NULL, request {bytes}`,
 		Indexes: []Index{
-			{Name: "anchor_intents_created", Columns: "created_at, key"},
-			{Name: "anchor_intents_scope", Columns: "scope, created_at, key"},
-			{Name: "anchor_intents_status", Columns: "status, created_at, key", Where: "status <> 'applied'"},
-			{Name: "anchor_intents_due", Columns: "kind, due", Where: "due IS NOT NULL"},
+			{Name: "anchor_intents_created", Columns: "created_at, key", ByTime: true},
+			{Name: "anchor_intents_scope", Columns: "scope, created_at, key", ByTime: true},
+			{Name: "anchor_intents_status", Columns: "status, created_at, key", Where: "status <> 'applied'", ByTime: true},
+			{Name: "anchor_intents_due", Columns: "kind, due", Where: "due IS NOT NULL", ByTime: true},
 		},
 	},
 	{
@@ -75,21 +81,25 @@ var Tables = []Table{
 	{
 		Name: "anchor_memories",
 		Columns: `key {bytes} NOT NULL PRIMARY KEY, created_at {time} NOT NULL, expires_at {time}, decays_at {time},
-			scope TEXT NOT NULL, model TEXT NOT NULL, text TEXT NOT NULL, embedding {vector} NOT NULL`,
+			scope TEXT NOT NULL, model TEXT NOT NULL, sketch {sketch} NOT NULL, text TEXT NOT NULL, embedding {vector} NOT NULL`,
 		Indexes: []Index{
-			{Name: "anchor_memories_scope", Columns: "scope, model"},
-			{Name: "anchor_memories_decay", Columns: "decays_at", Where: "decays_at IS NOT NULL"},
+			{Name: "anchor_memories_scope", Columns: "scope, model", Covers: "expires_at, sketch, key"},
+			{Name: "anchor_memories_decay", Columns: "decays_at", Where: "decays_at IS NOT NULL", ByTime: true},
 		},
 	},
 	{Name: "anchor_holds", Columns: `memory {bytes} NOT NULL, intent {bytes} NOT NULL, PRIMARY KEY (memory, intent)`},
 	{Name: "anchor_schema", Columns: `version {integer} NOT NULL PRIMARY KEY`},
 }
 
-// Create returns the statements that create the table and then its indexes.
-func (t Table) Create(options string) []string {
+// Create returns the statements that create the table and then its indexes. An
+// index's Columns and Covers are joined by cover.
+func (t Table) Create(options, cover string) []string {
 	statements := []string{"CREATE TABLE " + t.Name + " (" + t.Columns + ") " + options}
 	for _, index := range t.Indexes {
-		statements = append(statements, "CREATE INDEX "+index.Name+" ON "+t.Name+" "+index.Definition())
+		if index.Covers != "" {
+			index.Columns += cover + index.Covers
+		}
+		statements = append(statements, "CREATE INDEX "+index.Name+" ON "+t.Name+" ("+index.Columns+")"+index.Predicate())
 	}
 	return statements
 }

@@ -75,12 +75,12 @@ func newStatements(d *Dialect) Statements {
 			key, writeID, column{"resource", Text}, column{"value", Text}, column{"order", Integer}),
 
 		Remember: d.overRows(`
-			INSERT INTO anchor_memories (key, scope, model, text, embedding, created_at, expires_at, decays_at)
-			SELECT i.key, i.scope, @model, @text, @vector, {now}, {now} + @ttl,
+			INSERT INTO anchor_memories (key, scope, model, text, embedding, sketch, created_at, expires_at, decays_at)
+			SELECT i.key, i.scope, @model, @text, @vector, @sketch, {now}, {now} + @ttl,
 				CASE WHEN @ttl IS NOT NULL THEN `+unlessHeld("i.key", "{now} + @ttl")+` END`+ifWritten+`
 			ON CONFLICT (key) DO UPDATE SET model = excluded.model, text = excluded.text, embedding = excluded.embedding,
-				created_at = excluded.created_at, expires_at = excluded.expires_at, decays_at = excluded.decays_at`,
-			key, writeID, column{"model", Text}, column{"text", Text}, column{"vector", Vector}, column{"ttl", Interval}),
+				sketch = excluded.sketch, created_at = excluded.created_at, expires_at = excluded.expires_at, decays_at = excluded.decays_at`,
+			key, writeID, column{"model", Text}, column{"text", Text}, column{"vector", Vector}, column{"sketch", Bits}, column{"ttl", Interval}),
 		Hold: d.overRows(`INSERT INTO anchor_holds (memory, intent) SELECT @memory, i.key`+ifWritten+
 			`ON CONFLICT (memory, intent) DO NOTHING`, hold...),
 		Release: d.overRows(`DELETE FROM anchor_holds WHERE (memory, intent) IN (SELECT @memory, i.key`+ifWritten+`)`, hold...),

@@ -10,11 +10,12 @@ import (
 	"github.com/anchor-harness/anchor/protocol/internal/rules"
 )
 
-// write is a protocol.Write with its JSON encoded, which each caller does for itself.
+// write is a protocol.Write with its JSON encoded and its vector sketched, which each caller does for itself.
 type write struct {
 	protocol.Write
 	progress []byte
 	event    string
+	sketch   Sketch
 }
 
 // Write implements [protocol.Store].
@@ -42,7 +43,11 @@ func encode(w protocol.Write) (*write, error) {
 	}
 	w.Event.Version, w.Event.Status = w.Intent.Version+1, w.Intent.Status
 	event, err := marshal(storedEvent{Event: w.Event})
-	return &write{Write: w, progress: progress, event: " " + string(event)}, err
+	encoded := &write{Write: w, progress: progress, event: " " + string(event)}
+	if w.Memory != nil {
+		encoded.sketch = SketchOf(w.Memory.Vector)
+	}
+	return encoded, err
 }
 
 // size is roughly how many bytes the write sends.
@@ -173,7 +178,7 @@ func (r *rows) addState(w *write) {
 func (r *rows) addMemory(w *write) {
 	in := &w.Intent
 	if m := w.Memory; m != nil {
-		r.remember = append(r.remember, []any{in.Key[:], r.id, m.Model, m.Text, m.Vector, span(m.TTL, m.TTL != 0)})
+		r.remember = append(r.remember, []any{in.Key[:], r.id, m.Model, m.Text, m.Vector, w.sketch, span(m.TTL, m.TTL != 0)})
 	} else if in.Version > 0 {
 		r.addRetime(in.Key)
 	}

@@ -1,0 +1,84 @@
+package sqlstore
+
+import (
+	"slices"
+
+	"github.com/anchor-harness/anchor/protocol"
+	"github.com/anchor-harness/anchor/protocol/internal/rules"
+)
+
+const (
+	// firstMeasured is how many vectors are read before any is ruled out, so a
+	// scope up to this size is searched exactly.
+	firstMeasured = 128
+	// MaxMeasured bounds the vectors that one recall reads.
+	MaxMeasured = 20_000
+)
+
+// Candidate is a memory whose sketch differs from the query's in so many Bits.
+type Candidate struct {
+	Key  protocol.Key
+	Bits int
+}
+
+// Search is recall in two steps, for engines with no vector index that is cheap to write.
+type Search struct {
+	// Shortlist returns, in order, the limit candidates with the fewest Bits among
+	// the unexpired memories of the query's scope and model.
+	Shortlist func(sketch Sketch, limit int) ([]Candidate, error)
+	// FirstLimit is tried before MaxMeasured, where a shorter list costs less.
+	FirstLimit int
+	// Measure returns at least the query's Limit nearest of these memories. It leaves
+	// out any that has since expired or changed its model.
+	Measure func(keys [][]byte) ([]protocol.Match, error)
+}
+
+// Run measures candidates until the rest are too far, by their sketches, to beat
+// the matches at hand. Data that sketches cannot tell apart costs time, not accuracy.
+func (s Search) Run(query protocol.Query) ([]protocol.Match, error) {
+	var (
+		sketch   = SketchOf(query.Vector)
+		nearest  = rules.Nearest{Limit: query.Limit}
+		within   = sketchBits
+		measured = make(map[protocol.Key]bool)
+	)
+	for _, limit := range slices.Compact([]int{s.FirstLimit, MaxMeasured}) {
+		list, err := s.Shortlist(sketch, limit)
+		if err != nil {
+			return nil, err
+		}
+		complete := len(list) < limit
+		for len(list) > 0 && list[0].Bits <= within {
+			var keys [][]byte
+			for size := max(firstMeasured, query.Limit, 4*len(measured)); len(keys) < size && len(list) > 0 && list[0].Bits <= within; list = list[1:] {
+				if !measured[list[0].Key] {
+					measured[list[0].Key], keys = true, append(keys, list[0].Key[:])
+				}
+			}
+			matches, err := s.Measure(keys)
+			if err != nil {
+				return nil, err
+			}
+			for _, match := range matches {
+				nearest.Offer(match)
+			}
+			if len(nearest.Matches) == query.Limit {
+				within = reach(nearest.Matches[query.Limit-1].Distance)
+			}
+		}
+		if complete || len(list) > 0 {
+			break
+		}
+	}
+	return nearest.Matches, nil
+}
+
+// MatchColumns is what [ScanMatch] reads first.
+const MatchColumns = "key, text, created_at, expires_at"
+
+// ScanMatch reads [MatchColumns], and one more column into last.
+func ScanMatch(row protocol.Row, query protocol.Query, last any) (m protocol.Match, err error) {
+	m.Scope, m.Model = query.Scope, query.Model
+	err = row.Scan(KeyInto(&m.Key), &m.Text, TimeInto(&m.CreatedAt), TimeInto(&m.ExpiresAt), last)
+	return m, err
+}

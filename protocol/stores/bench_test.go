@@ -1,0 +1,24 @@
+package stores_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/anchor-harness/anchor/internal/testdb/dbtest"
+)
+
+func BenchmarkActions(b *testing.B) {
+	onEachEngine(b, func(b *testing.B, server string) {
+		for _, callers := range []int{1, 24, 256} {
+			b.Run(fmt.Sprint("callers=", callers), func(b *testing.B) {
+				w := newWorkload(b, open(b, dbtest.Scratch(b, server)))
+				b.ReportAllocs()
+				b.ResetTimer()
+				require.NoError(b, w.run(b.Context(), callers, b.N, ""))
+				b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "actions/s")
+			})
+		}
+	})
+}
