@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -161,8 +162,11 @@ func TestProtocolSurvivesEachAnswerToABatch(t *testing.T) {
 				// the proxy while the rest queue up as the batch that meets the fault.
 				var arrived, released, seen atomic.Int64
 				together, queued := make(chan struct{}), make(chan struct{})
+				isWrite := func(step faults.Step) bool {
+					return step.Writes && strings.Contains(step.Name, "insert into anchor_intents") == (version == 0)
+				}
 				choose := func(step faults.Step) faults.Kind {
-					if step.Writes && seen.Add(1) == 2 {
+					if isWrite(step) && seen.Add(1) == 2 {
 						return fault
 					}
 					<-queued
@@ -196,7 +200,7 @@ func TestProtocolSurvivesEachAnswerToABatch(t *testing.T) {
 					return
 				}
 				assert.Zero(t, s.store.failed.Load(), "the store tries again by itself")
-				crossed := slices.DeleteFunc(s.crossed(), func(c crossing) bool { return !c.Writes })
+				crossed := slices.DeleteFunc(s.crossed(), func(c crossing) bool { return !isWrite(c.Step) })
 				assert.Greater(t, crossed[2].outcome.Count, crossed[0].outcome.Count, "rows of the second try, and of a lone write")
 			})
 		}
