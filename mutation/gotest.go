@@ -115,11 +115,11 @@ func readEvents(output []byte, name string) *testRun {
 			run.buildFailed = true
 		case strings.HasPrefix(e.Output, "panic: test timed out"), strings.HasPrefix(e.Output, "*** Test killed"):
 			run.timedOut = true
+		case e.Action == "skip" && (e.Test == name || strings.HasPrefix(name, e.Test+"/")):
+			run.skipped = true
 		case e.Test != name:
 		case e.Action == "pass":
 			run.passed = true
-		case e.Action == "skip":
-			run.skipped = true
 		case strings.HasPrefix(strings.TrimSpace(e.Output), "--- FAIL: "+name+" "):
 			// The action "fail" is also given to whichever test was running when the binary died.
 			run.failed = true

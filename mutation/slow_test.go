@@ -10,6 +10,8 @@ import (
 	"github.com/anchor-harness/anchor/mutation"
 )
 
+func TestGuards(t *testing.T) { project.Check(t, guards()...) }
+
 func TestGremlins(t *testing.T) {
 	for _, pkg := range []struct {
 		name, dir string
