@@ -1,0 +1,86 @@
+// Dbos refunds an order in a DBOS Transact workflow of one step.
+//
+//	dbos migrate | [-fixed] run | records
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"time"
+
+	"github.com/dbos-inc/dbos-transact-golang/dbos"
+
+	"github.com/anchor-harness/anchor/examples/engines/internal/refund"
+)
+
+func refundOrder(ctx dbos.Context, order string) (string, error) {
+	return dbos.RunAsStep(ctx, func(ctx context.Context) (string, error) {
+		return "refunded", refund.Send(ctx, order)
+	}, dbos.WithStepMaxRetries(3))
+}
+
+func main() {
+	flag.Parse()
+	if err := do(flag.Arg(0)); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func do(command string) error {
+	ctx, err := dbos.NewContext(context.Background(), dbos.Config{
+		AppName:        "refunds",
+		DatabaseURL:    os.Getenv("DATABASE_URL"),
+		SkipMigrations: command != "migrate",
+	})
+	if err != nil {
+		return err
+	}
+	defer dbos.Shutdown(ctx, 2*time.Second)
+
+	switch command {
+	case "migrate":
+		return nil
+	case "run":
+		return run(ctx)
+	case "records":
+		return printRecords(ctx)
+	}
+	return fmt.Errorf("%q is not migrate, run or records", command)
+}
+
+func run(ctx dbos.Context) error {
+	dbos.RegisterWorkflow(ctx, refundOrder)
+	if err := dbos.Launch(ctx); err != nil {
+		return err
+	}
+	// With the order as its ID, a restart joins the workflow instead of adding one.
+	handle, err := dbos.RunWorkflow(ctx, refundOrder, refund.Order, dbos.WithWorkflowID(refund.Order))
+	if err != nil {
+		return err
+	}
+	if _, err = handle.GetResult(); err != nil {
+		if state, _ := handle.GetStatus(); state.Status == dbos.WorkflowStatusError {
+			log.Print(err)
+			return nil // it is final, so a restart would change nothing
+		}
+	}
+	return err
+}
+
+func printRecords(ctx dbos.Context) error {
+	workflows, err := dbos.ListWorkflows(ctx)
+	for _, w := range workflows {
+		status := "pending"
+		switch w.Status {
+		case dbos.WorkflowStatusSuccess:
+			status = "done"
+		case dbos.WorkflowStatusError:
+			status = "unknown" // a step that failed may still have refunded
+		}
+		fmt.Println(w.ID, status)
+	}
+	return err
+}
