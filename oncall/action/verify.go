@@ -14,12 +14,6 @@ import (
 // clockSkew is how far the cloud's clock may be behind the store's.
 const clockSkew = 5 * time.Minute
 
-var auditActions = map[cloud.Op]string{
-	cloud.CreateUser:    cloud.AuditCreateUser,
-	cloud.DeleteUser:    cloud.AuditDeleteUser,
-	cloud.RemoveNetwork: cloud.AuditRemoveNetwork,
-}
-
 // readAudit attributes an entry only by a name that is this intent's alone. Any
 // other entry that could be ours is neither evidence nor absence.
 func (config Config) readAudit(ctx context.Context, op cloud.Op, c call) (evidence, error) {
@@ -60,7 +54,7 @@ func origin(entry cloud.AuditEntry) (text string) {
 // couldBe reports whether nothing in the entry rules out that it records this call.
 func couldBe(entry cloud.AuditEntry, op cloud.Op, c call) bool {
 	fits := func(shown, ours string) bool { return shown == "" || strings.EqualFold(shown, ours) }
-	if !fits(entry.Action, auditActions[op]) || !fits(entry.ClusterID, c.Request.ClusterID) {
+	if !fits(entry.Action, op.AuditAction()) || !fits(entry.ClusterID, c.Request.ClusterID) {
 		return false
 	}
 	switch op {

@@ -6,13 +6,20 @@ import (
 	"time"
 )
 
-// The audit log's names for the changes. It does not record databases.
-const (
-	AuditCreateUser    = "AUDIT_LOG_ACTION_CREATE_SQL_USER"
-	AuditDeleteUser    = "AUDIT_LOG_ACTION_DELETE_SQL_USER"
-	AuditAddNetwork    = "AUDIT_LOG_ACTION_ADD_IP_ALLOWLIST"
-	AuditRemoveNetwork = "AUDIT_LOG_ACTION_DELETE_IP_ALLOWLIST"
-)
+// AuditAction is the audit log's name for the change. It has none for databases.
+func (op Op) AuditAction() string {
+	switch op {
+	case CreateUser:
+		return "AUDIT_LOG_ACTION_CREATE_SQL_USER"
+	case DeleteUser:
+		return "AUDIT_LOG_ACTION_DELETE_SQL_USER"
+	case AddNetwork:
+		return "AUDIT_LOG_ACTION_ADD_IP_ALLOWLIST"
+	case RemoveNetwork:
+		return "AUDIT_LOG_ACTION_DELETE_IP_ALLOWLIST"
+	}
+	return ""
+}
 
 // auditPage is the API's default page size.
 const auditPage = 200

@@ -15,8 +15,6 @@ import (
 // userOps are the kinds of job that the on-call agent's own actions do.
 var userOps = map[string]cloud.Op{provider.CreateUser: cloud.CreateUser, provider.DeleteUser: cloud.DeleteUser}
 
-var userAudit = map[string]string{provider.CreateUser: cloud.AuditCreateUser, provider.DeleteUser: cloud.AuditDeleteUser}
-
 var intentKinds = []string{jobKind, string(cloud.CreateUser), string(cloud.DeleteUser)}
 
 // intentKind is the kind under which the job's intent is stored.
@@ -86,8 +84,8 @@ func (c *simulatedCloud) Apply(ctx context.Context, change cloud.Change) error {
 // Audit reads from the start, and dates nothing: the provider's log shows no times.
 func (c *simulatedCloud) Audit(ctx context.Context, _ time.Time, each func(cloud.AuditEntry)) error {
 	return eachEntry(ctx, c.provider, c.job.Resource, func(entry provider.Entry) {
-		if name, ok := userAudit[entry.Kind]; ok {
-			each(cloud.AuditEntry{ID: entry.ID, Action: name, ClusterID: entry.Resource, Payload: cloud.Payload{Name: entry.Name}})
+		if op, ok := userOps[entry.Kind]; ok {
+			each(cloud.AuditEntry{ID: entry.ID, Action: op.AuditAction(), ClusterID: entry.Resource, Payload: cloud.Payload{Name: entry.Name}})
 		}
 	})
 }

@@ -1,0 +1,209 @@
+package oncall
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/anchor-harness/anchor/protocol"
+	"github.com/anchor-harness/anchor/protocol/stores"
+)
+
+// Incidents is the record of incidents, in the same database as the intents.
+type Incidents struct{ db stores.DB }
+
+// OpenIncidents creates the agent's tables if they are missing.
+func OpenIncidents(ctx context.Context, db stores.DB) (*Incidents, error) {
+	if err := prepareSchema(ctx, db); err != nil {
+		return nil, err
+	}
+	return &Incidents{db}, nil
+}
+
+// Get returns an incident, or an error that wraps [protocol.ErrNotFound].
+func (s *Incidents) Get(ctx context.Context, id string) (in Incident, err error) {
+	err = s.db.Transact(ctx, func(ctx context.Context, tx protocol.Tx) error {
+		in, err = getIncident(ctx, tx, id)
+		return err
+	})
+	return in, err
+}
+
+// Filter selects incidents. A zero field selects everything.
+type Filter struct {
+	State State
+	// Before continues a listing past the incident with this id.
+	Before string
+	// Limit is the most to return; 0 means [protocol.DefaultLimit].
+	Limit int
+}
+
+// List returns incidents, newest first.
+func (s *Incidents) List(ctx context.Context, filter Filter) ([]Incident, error) {
+	before := int64(math.MaxInt64)
+	if filter.Before != "" {
+		last, err := s.Get(ctx, filter.Before)
+		if err != nil {
+			return nil, err
+		}
+		before = last.ReceivedAt.UnixMicro()
+	}
+	where, args := `(received_at, id) < ($1, $2)`, []any{before, filter.Before, int64(cmp.Or(filter.Limit, protocol.DefaultLimit))}
+	if filter.State != "" {
+		where, args = `state = $4 AND `+where, append(args, string(filter.State))
+	}
+	return s.query(ctx, where+` ORDER BY received_at DESC, id DESC LIMIT $3`, args...)
+}
+
+// CountOpen counts the incidents in each state but done and closed, which only grow.
+func (s *Incidents) CountOpen(ctx context.Context) (counts map[State]int, err error) {
+	err = s.db.Transact(ctx, func(ctx context.Context, tx protocol.Tx) error {
+		counts = map[State]int{StateNew: 0, StateAwaiting: 0, StateEscalated: 0, StateActing: 0, StateUnknown: 0, StateFailed: 0}
+		var open []string
+		for _, state := range States() {
+			if _, ok := counts[state]; ok {
+				open = append(open, "'"+string(state)+"'")
+			}
+		}
+		return tx.Query(ctx, func(row protocol.Row) error {
+			var (
+				state string
+				n     int64
+			)
+			err := row.Scan(&state, &n)
+			counts[State(state)] = int(n)
+			return err
+		}, `SELECT state, count(*) FROM oncall_incidents WHERE state IN (`+strings.Join(open, ", ")+`) GROUP BY state`)
+	})
+	return counts, err
+}
+
+// due returns the next page of the incidents that were due by a time.
+func (s *Incidents) due(ctx context.Context, by time.Time, after Incident, limit int) ([]Incident, error) {
+	return s.query(ctx, `due <= $1 AND (due, id) > ($2, $3) ORDER BY due, id LIMIT $4`, by.UnixMicro(), after.due.UnixMicro(), after.ID, int64(limit))
+}
+
+// withIntents returns the incidents whose current intents these are.
+func (s *Incidents) withIntents(ctx context.Context, keys []protocol.Key) (map[protocol.Key]Incident, error) {
+	byIntent := map[protocol.Key]Incident{}
+	if len(keys) == 0 {
+		return byIntent, nil
+	}
+	marks, args := make([]string, len(keys)), make([]any, len(keys))
+	for i, key := range keys {
+		marks[i], args[i] = "$"+strconv.Itoa(i+1), key.String()
+	}
+	incidents, err := s.query(ctx, `intent IN (`+strings.Join(marks, ", ")+`)`, args...)
+	for _, in := range incidents {
+		byIntent[in.Intent()] = in
+	}
+	return byIntent, err
+}
+
+// update changes an incident in one transaction. change may run more than once.
+func (s *Incidents) update(ctx context.Context, id string, change func(*Incident) error) (in Incident, err error) {
+	err = s.db.Transact(ctx, func(ctx context.Context, tx protocol.Tx) error {
+		if in, err = getIncident(ctx, tx, id); err != nil {
+			return err
+		}
+		if err := change(&in); err != nil {
+			return err
+		}
+		return putIncident(ctx, tx, in)
+	})
+	return in, err
+}
+
+func (s *Incidents) query(ctx context.Context, where string, args ...any) (found []Incident, err error) {
+	var rows []incidentRow
+	err = s.db.Transact(ctx, func(ctx context.Context, tx protocol.Tx) error {
+		rows, err = selectRows(ctx, tx, where, args...)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return decodeRows(rows) // outside the transaction, which on SQLite holds up writers
+}
+
+func getIncident(ctx context.Context, tx protocol.Tx, id string) (Incident, error) {
+	// An id from outside may hold bytes that a database refuses.
+	in, found, err := firstIncident(ctx, tx, `id = $1`, strings.ReplaceAll(strings.ToValidUTF8(id, "?"), "\x00", "?"))
+	if err == nil && !found {
+		err = fmt.Errorf("incident %.80q: %w", id, protocol.ErrNotFound)
+	}
+	return in, err
+}
+
+func firstIncident(ctx context.Context, tx protocol.Tx, where string, args ...any) (in Incident, found bool, err error) {
+	rows, err := selectRows(ctx, tx, where+` LIMIT 1`, args...)
+	if err != nil || len(rows) == 0 {
+		return Incident{}, false, err
+	}
+	in, err = rows[0].decode()
+	return in, true, err
+}
+
+type incidentRow struct {
+	state, body string
+	due         *int64
+}
+
+func selectRows(ctx context.Context, tx protocol.Tx, where string, args ...any) (rows []incidentRow, err error) {
+	err = tx.Query(ctx, func(row protocol.Row) error {
+		var r incidentRow
+		err := row.Scan(&r.state, &r.due, &r.body)
+		rows = append(rows, r)
+		return err
+	}, `SELECT state, due, body FROM oncall_incidents WHERE `+where, args...)
+	return rows, err
+}
+
+// decode believes the columns over the body, since markDone writes only those.
+func (r incidentRow) decode() (in Incident, err error) {
+	if err := json.Unmarshal([]byte(r.body), &in); err != nil {
+		return in, fmt.Errorf("decode a stored incident: %w", err)
+	}
+	if in.State = State(r.state); r.due != nil {
+		in.due = time.UnixMicro(*r.due)
+	}
+	return in, nil
+}
+
+func decodeRows(rows []incidentRow) (incidents []Incident, err error) {
+	incidents = make([]Incident, len(rows))
+	for i, row := range rows {
+		if incidents[i], err = row.decode(); err != nil {
+			return nil, err
+		}
+	}
+	return incidents, nil
+}
+
+func putIncident(ctx context.Context, tx protocol.Tx, in Incident) error {
+	body, err := json.Marshal(in)
+	if err != nil {
+		return err
+	}
+	var intent *string
+	if key := in.Intent(); key != (protocol.Key{}) {
+		intent = new(key.String())
+	}
+	_, err = tx.Exec(ctx, `INSERT INTO oncall_incidents (id, fingerprint, starts_at, received_at, state, due, intent, body)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+		ON CONFLICT (id) DO UPDATE SET state = excluded.state, due = excluded.due, intent = excluded.intent, body = excluded.body`,
+		in.ID, in.Alert.fingerprint(), in.Alert.StartsAt.UnixMicro(), in.ReceivedAt.UnixMicro(), string(in.State), microsOrNull(in.due), intent, string(body))
+	return err
+}
+
+// markDone joins the transaction that commits an effect, so an incident is done
+// exactly when its action is recorded, whoever records it and however late.
+func markDone(ctx context.Context, tx protocol.Tx, intent protocol.Key) error {
+	_, err := tx.Exec(ctx, `UPDATE oncall_incidents SET state = $1, due = NULL WHERE intent = $2`, string(StateDone), intent.String())
+	return err
+}

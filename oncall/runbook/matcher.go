@@ -1,0 +1,64 @@
+package runbook
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// Matcher is a condition on one label, written as in Alertmanager: name=value,
+// name!=value, name=~regexp or name!~regexp. A missing label is an empty one.
+type Matcher struct {
+	text    string
+	label   string
+	pattern *regexp.Regexp
+	negated bool
+}
+
+var matcherSyntax = regexp.MustCompile(`^\s*([A-Za-z_][A-Za-z0-9_]*)\s*(=~|!~|!=|=)\s*(.*?)\s*$`)
+
+func parseMatcher(text string) (Matcher, error) {
+	parts := matcherSyntax.FindStringSubmatch(text)
+	if parts == nil {
+		return Matcher{}, fmt.Errorf(`%q is not a matcher such as alertname="DiskFull"`, text)
+	}
+	operator, value := parts[2], parts[3]
+	if inner, quoted := unquote(value); quoted {
+		value = inner
+	} else if strings.ContainsAny(value, `"',=`) {
+		return Matcher{}, fmt.Errorf("%q is ambiguous: give one matcher a string, with its value in double quotes", text)
+	}
+	m := Matcher{text: parts[1] + operator + strconv.Quote(value), label: parts[1], negated: operator[0] == '!'}
+	if !strings.HasSuffix(operator, "~") {
+		value = regexp.QuoteMeta(value)
+	}
+	// Compiled alone first, or "a)|(b" would slip out of the anchors.
+	if _, err := regexp.Compile(value); err != nil {
+		return Matcher{}, err
+	}
+	var err error
+	m.pattern, err = regexp.Compile("^(?:" + value + ")$")
+	return m, err
+}
+
+var (
+	quotedValue = regexp.MustCompile(`^"((?:[^"\\]|\\.)*)"$`)
+	// Alertmanager knows these three escapes, and leaves any other backslash in place.
+	unescape = strings.NewReplacer(`\"`, `"`, `\\`, `\`, `\n`, "\n")
+)
+
+func unquote(value string) (string, bool) {
+	parts := quotedValue.FindStringSubmatch(value)
+	if parts == nil {
+		return "", false
+	}
+	return unescape.Replace(parts[1]), true
+}
+
+// Matches reports whether the condition holds.
+func (m Matcher) Matches(labels map[string]string) bool {
+	return m.pattern.MatchString(labels[m.label]) != m.negated
+}
+
+func (m Matcher) String() string { return m.text }

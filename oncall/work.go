@@ -1,0 +1,187 @@
+package oncall
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/anchor-harness/anchor/protocol"
+)
+
+const (
+	// workers is enough to fill the cloud's rate limit.
+	workers  = 4
+	duePage  = 100
+	maxPause = time.Minute
+	// decayPage is how many expired memories one pass deletes.
+	decayPage = 1000
+)
+
+// Run works, sweeps and signals presence until ctx ends. It logs errors and carries on.
+func (a *Agent) Run(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return a.heartbeat().Run(ctx) })
+	group.Go(func() error {
+		_ = a.engine.Maintain(ctx, a.config.Poll) // it returns only the context's error
+		return nil
+	})
+	group.Go(func() error {
+		for ctx.Err() == nil {
+			if err := a.workIncidents(ctx); err != nil && ctx.Err() == nil {
+				a.config.Logger.WarnContext(ctx, "work failed, and will be tried again", "error", err)
+			}
+			select {
+			case <-a.woken:
+			case <-time.After(a.config.Poll):
+			case <-ctx.Done():
+			}
+		}
+		return nil
+	})
+	return group.Wait()
+}
+
+// Work is one pass of Run: it takes each due incident and intent as far as it can
+// go without waiting. When ctx ends it starts nothing more, but lets a request
+// that is on its way finish.
+func (a *Agent) Work(ctx context.Context) error {
+	workErr := a.workIncidents(ctx)
+	_, sweepErr := a.engine.Sweep(ctx)
+	_, decayErr := a.db.Decay(ctx, decayPage)
+	return errors.Join(workErr, sweepErr, decayErr)
+}
+
+// Settle works until the agent has nothing left to do on these incidents, or ctx
+// ends. It returns them as they then stand, and the last error if any is still busy.
+func (a *Agent) Settle(ctx context.Context, ids []string) ([]Incident, error) {
+	incidents := make([]Incident, len(ids))
+	for {
+		workErr := a.Work(ctx)
+		for i, id := range ids {
+			if incidents[i].ID != "" && !incidents[i].State.Busy() {
+				continue
+			}
+			var err error
+			if incidents[i], err = a.Get(context.WithoutCancel(ctx), id); err != nil {
+				return nil, err
+			}
+		}
+		if !slices.ContainsFunc(incidents, func(in Incident) bool { return in.State.Busy() }) {
+			return incidents, nil
+		}
+		if err := (protocol.SystemClock{}).Sleep(ctx, a.config.Poll); err != nil {
+			return incidents, errors.Join(workErr, err)
+		}
+	}
+}
+
+// workIncidents takes no lease. Two agents may take up one incident, but only one
+// diagnosis is stored, and the protocol lets only one of them send.
+func (a *Agent) workIncidents(ctx context.Context) error {
+	var group errgroup.Group
+	group.SetLimit(workers)
+	for began, last := a.now(), (Incident{}); ; {
+		page, err := a.due(ctx, began, last, duePage)
+		for _, in := range page {
+			group.Go(func() error { return a.advance(ctx, in) })
+		}
+		if len(page) < duePage {
+			return errors.Join(err, group.Wait())
+		}
+		last = page[len(page)-1]
+	}
+}
+
+func (a *Agent) advance(ctx context.Context, in Incident) (err error) {
+	a.working.Add(1)
+	defer a.working.Add(-1)
+	id := in.ID
+	if in.State == StateNew {
+		in, err = a.decide(ctx, in)
+	}
+	if err == nil && (in.State == StateActing || in.State == StateUnknown) {
+		err = a.act(ctx, in)
+	}
+	if err != nil {
+		return fmt.Errorf("incident %s: %w", id, err)
+	}
+	return nil
+}
+
+// decide stores the diagnosis before anything is sent. Memory changes, so one
+// that was made again after a crash might choose another action, and act twice.
+func (a *Agent) decide(ctx context.Context, in Incident) (Incident, error) {
+	diagnosis := a.Diagnose(ctx, in.Alert)
+	in, err := a.update(ctx, in.ID, func(in *Incident) error {
+		if in.State != StateNew {
+			return nil
+		}
+		in.Diagnosis, in.due = diagnosis, time.Time{}
+		switch {
+		case in.Proposal == nil:
+			in.State = StateEscalated
+		case in.Proposal.Hold != "":
+			in.State = StateAwaiting
+		default:
+			in.release(a.now())
+		}
+		return nil
+	})
+	if err == nil {
+		a.config.Logger.InfoContext(ctx, "incident diagnosed", "incident", in.ID, "alert", in.Alert.Name(), "state", in.State)
+	}
+	return in, err
+}
+
+func (a *Agent) act(ctx context.Context, in Incident) error {
+	p := in.Proposal
+	if p.Hold != "" && p.Approved != in.Digest() {
+		return errors.New("its action is not the one that was approved")
+	}
+	if in.State == StateUnknown { // the sweep verifies these
+		intent, err := a.db.Get(ctx, in.Intent())
+		if err != nil {
+			return err
+		}
+		return a.follow(ctx, intent)
+	}
+	result, err := a.operations[p.Plan.Action].Do(ctx, Scope, in.job(), in.request(), in.cites()...)
+	switch {
+	case err == nil:
+		a.config.Logger.InfoContext(ctx, "action applied", "incident", in.ID, "action", p.String(), "name", result.Value.Name)
+		return nil
+	case result.Intent.Version == 0:
+		return err
+	case !errors.Is(err, protocol.ErrUncommitted):
+		err = nil // the intent says what became of it
+	}
+	return errors.Join(err, a.follow(ctx, result.Intent))
+}
+
+// follow brings an incident into line with its intent, short of done, which is
+// written only together with the effect.
+func (a *Agent) follow(ctx context.Context, intent protocol.Intent) error {
+	_, err := a.update(ctx, IncidentOf(intent), func(in *Incident) error {
+		if in.Intent() != intent.Key || in.State != StateActing && in.State != StateUnknown {
+			return nil
+		}
+		now := a.now()
+		in.State, in.due = StateActing, now.Add(max(a.config.Poll, min(now.Sub(in.Proposal.ReleasedAt)/4, maxPause)))
+		switch intent.Status {
+		case protocol.StatusEscalated:
+			in.State = StateUnknown
+		case protocol.StatusNotApplied:
+			in.State, in.due = StateFailed, time.Time{}
+			in.note(now, "", "The action did not happen: "+intent.Reason)
+			if !in.ResolvedAt.IsZero() {
+				in.State = StateClosed
+			}
+		}
+		return nil
+	})
+	return err
+}
