@@ -124,7 +124,7 @@ func plain[T any](gate Gate, step Step, call func() (T, error)) (T, error) {
 			return value, Outcome{}, ErrRolledBack
 		}
 		value, err = call()
-		return value, Outcome{}, err
+		return value, Outcome{Unchanged: true}, err
 	})
 }
 

@@ -4,9 +4,17 @@ package main
 
 import (
 	"github.com/anchor-harness/anchor/internal/cli"
+	"github.com/anchor-harness/anchor/internal/testdb/container"
 	"github.com/anchor-harness/anchor/scenarios/catalog"
 )
 
 func main() {
-	cli.App{Name: "anchor", Subjects: catalog.Subjects(), Expect: catalog.Expect}.Main()
+	cli.App{
+		Name:          "anchor",
+		Subjects:      catalog.Subjects(),
+		Baselines:     catalog.Baselines(),
+		Stripe:        catalog.StripeSubjects(),
+		Expect:        catalog.Expect,
+		StartDatabase: container.Start,
+	}.Main()
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/anchor-harness/anchor/internal/testdb"
 	"github.com/anchor-harness/anchor/scenarios/compare"
+	"github.com/anchor-harness/anchor/scenarios/explore"
 	"github.com/anchor-harness/anchor/scenarios/report"
 	"github.com/anchor-harness/anchor/scenarios/subject"
 )
@@ -27,11 +28,17 @@ const exitInterrupted = 130
 type App struct {
 	Name     string
 	Subjects []subject.Subject
+	// Baselines are more subjects: explore runs them too, and compare if they are named.
+	Baselines []subject.Subject
+	// Stripe, if set, takes the place of Subjects in `compare --provider stripe`.
+	Stripe []subject.Subject
+	// Providers, if set, are what explore runs against, in place of the standard ones.
+	Providers []explore.Scenario
 	// Expect, if set, holds a result against its documented outcome.
 	Expect func(*report.Result)
 	// StartDatabase, if set, serves `--db postgres` and `--db cockroach`. It is
 	// handed in so that the kits do not compile a container client.
-	StartDatabase func(ctx context.Context, engine string) (url string, stop func() error, err error)
+	StartDatabase func(ctx context.Context, engine string) (testdb.Server, error)
 }
 
 // Main runs the process's command line, and exits.
@@ -49,10 +56,16 @@ type invocation struct {
 	App
 	stdout, stderr io.Writer
 	exitCode       int
+	// server is set while withDatabase has one running in a container.
+	server testdb.Server
 }
 
 // Run runs a command line and returns its exit code.
 func (a App) Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	if len(a.Subjects) == 0 {
+		fmt.Fprintf(stderr, "%s: there is no subject to run\n", a.Name)
+		return report.ExitUsage
+	}
 	inv := &invocation{App: a, stdout: stdout, stderr: stderr}
 	root := &cobra.Command{
 		Use:   a.Name,

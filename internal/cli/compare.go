@@ -13,26 +13,21 @@ import (
 	"github.com/anchor-harness/anchor/scenarios/subject"
 )
 
-func scenarioName(s compare.Scenario) string { return s.Name }
-
 func (inv *invocation) compareCommand() *cobra.Command {
 	var (
-		flags                       runFlags
-		subjectNames, scenarioNames []string
+		flags  runFlags
+		choice compareChoice
 	)
 	cmd := &cobra.Command{
 		Use:   "compare",
 		Short: "Run protocols side by side under faults, on a real database",
 		Example: fmt.Sprintf(`  %[1]s compare
   %[1]s compare --scenario crash-after-act --stories
+  %[1]s compare --provider stripe
   %[1]s compare --db postgres://localhost/postgres --json`, inv.Name),
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			subjects, err := pick("subject", inv.Subjects, subjectName, subjectNames)
-			if err != nil {
-				return err
-			}
-			scenarios, err := pick("scenario", compare.Standard(), scenarioName, scenarioNames)
+			subjects, scenarios, err := inv.pickComparison(flags.db, choice)
 			if err != nil {
 				return err
 			}
@@ -49,8 +44,9 @@ func (inv *invocation) compareCommand() *cobra.Command {
 		},
 	}
 	flags.bind(cmd)
-	bindNames(cmd, &subjectNames, "subject", namesOf(inv.Subjects, subjectName))
-	bindNames(cmd, &scenarioNames, "scenario", namesOf(compare.Standard(), scenarioName))
+	cmd.Flags().StringVar(&choice.provider, "provider", compareProviders[0], "standard, or stripe for refunds against a stand-in for Stripe's API")
+	bindNames(cmd, &choice.subjects, "subject", namesOf(inv.compareSubjects(), subjectName))
+	bindNames(cmd, &choice.scenarios, "scenario", namesOf(allScenarios(), scenarioName))
 	return cmd
 }
 
@@ -64,6 +60,7 @@ func (inv *invocation) compare(ctx context.Context, flags runFlags, subjects []s
 		where = describeDatabase(target)
 		results, err = compare.Run(ctx, subjects, scenarios, compare.Options{
 			DB:       target,
+			Server:   inv.server,
 			Seed:     flags.seed,
 			Parallel: flags.parallel,
 			Budget:   flags.budget,
@@ -88,11 +85,9 @@ func (inv *invocation) printComparison(subjects []subject.Subject, results []rep
 }
 
 func (inv *invocation) replayCompare(ctx context.Context, flags runFlags, line replay.Line) ([]report.Result, error) {
-	subjects, err := pick("subject", inv.Subjects, subjectName, []string{line.Get("subject")})
-	if err != nil {
-		return nil, err
-	}
-	scenarios, err := pick("scenario", compare.Standard(), scenarioName, []string{line.Get("scenario")})
+	subjects, scenarios, err := inv.pickComparison(flags.db, compareChoice{
+		provider: compareProviders[0], subjects: []string{line.Get("subject")}, scenarios: []string{line.Get("scenario")},
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -41,17 +41,32 @@ func (f *runFlags) validate() error {
 
 // withDatabase resolves --db, starting a container if it names an engine.
 func (inv *invocation) withDatabase(ctx context.Context, db string, use func(target string) error) error {
-	if db != "postgres" && db != "cockroach" {
+	engine, ok := containerEngine(db)
+	if !ok {
 		return use(db)
 	}
 	if inv.StartDatabase == nil {
 		return fmt.Errorf("this program cannot start a container; give --db a postgres:// URL, or ./%s for a SQLite file", db)
 	}
-	url, stop, err := inv.StartDatabase(ctx, db)
+	inv.status("starting " + engine + " in a container; the first time, its image is downloaded")
+	server, err := inv.StartDatabase(ctx, engine)
+	inv.status("")
 	if err != nil {
 		return err
 	}
-	return errors.Join(use(url), stop())
+	inv.server = server
+	return errors.Join(use(server.URL()), server.Close())
+}
+
+// containerEngine knows the engines' other names too, which would else pass for SQLite files.
+func containerEngine(db string) (engine string, ok bool) {
+	switch strings.ToLower(strings.TrimSpace(db)) {
+	case "postgres", "postgresql":
+		return "postgres", true
+	case "cockroach", "cockroachdb":
+		return "cockroach", true
+	}
+	return "", false
 }
 
 func describeDatabase(target string) string {

@@ -79,9 +79,15 @@ func sweep(ctx context.Context, env *subject.Env) error {
 }
 
 func readRecords(ctx context.Context, env *subject.Env, jobs []subject.Job) (subject.Records, error) {
+	return readIntents(ctx, env, jobs, func(job subject.Job) (kind, resource string) { return intentKind(job), job.Resource })
+}
+
+// readIntents is told each job's kind of intent, and the state that holds its resource's total.
+func readIntents(ctx context.Context, env *subject.Env, jobs []subject.Job, place func(subject.Job) (kind, resource string)) (subject.Records, error) {
 	records := subject.Records{Jobs: make([]subject.Record, len(jobs)), Totals: map[string]int64{}, KeepsMemories: true}
 	for i, job := range jobs {
-		key := protocol.NewKey(scope, intentKind(job), job.ID)
+		kind, resource := place(job)
+		key := protocol.NewKey(scope, kind, job.ID)
 		in, err := env.Store.Get(ctx, key)
 		if err != nil && !errors.Is(err, protocol.ErrNotFound) {
 			return records, err
@@ -90,7 +96,7 @@ func readRecords(ctx context.Context, env *subject.Env, jobs []subject.Job) (sub
 		if err != nil && !errors.Is(err, protocol.ErrNotFound) {
 			return records, err
 		}
-		state, err := env.Store.State(ctx, scope, job.Resource)
+		state, err := env.Store.State(ctx, scope, resource)
 		if err != nil {
 			return records, err
 		}

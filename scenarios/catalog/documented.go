@@ -21,6 +21,8 @@ type outcome struct {
 var (
 	once  = outcome{effects: 1}
 	twice = outcome{effects: 2, violations: []check.Violation{check.Duplicate}}
+	// unheard is a record that outlives its effect's reversal.
+	unheard = outcome{effects: 1, violations: []check.Violation{check.Phantom}}
 )
 
 // documented is keyed by scenario, then subject.
@@ -36,7 +38,7 @@ var documented = map[string]map[string]outcome{
 	},
 	"hot-resource-24": {"anchor": {effects: 24}, "control": {effects: 24}},
 	"kill-process":    {"anchor": {effects: 1, also: settledFromLog}, "control": twice},
-	"refund-crash":    {"anchor": once, "control": twice},
+	"refund-crash":    {"anchor": {effects: 1, also: settledFromRefunds}, "control": twice, "stripe-go": twice, "stable-key": once},
 	"shared-delete": {
 		"anchor":  {escalations: 1},
 		"control": {violations: []check.Violation{check.Phantom}},
@@ -52,11 +54,28 @@ var documented = map[string]map[string]outcome{
 		"anchor":  {effects: 2, escalations: 1, violations: []check.Violation{check.Duplicate}},
 		"control": twice,
 	},
+
+	"refund-lost-reply":  {"anchor": once, "stripe-go": once, "stable-key": once},
+	"refund-key-expired": {"anchor": {effects: 1, also: settledFromRefunds}, "stripe-go": twice, "stable-key": twice},
+	"refund-never-sent":  {"anchor": {escalations: 1}, "stripe-go": once, "stable-key": once},
+	"refund-stored-500": {
+		"anchor":     {effects: 1, also: settledFromRefunds},
+		"stripe-go":  twice,
+		"stable-key": {effects: 1, violations: []check.Violation{check.Stuck}},
+	},
+	"refund-fails-later": {"anchor": once, "stripe-go": unheard, "stable-key": unheard},
+	"refund-two-equal":   {"anchor": {effects: 2}, "stripe-go": {effects: 2}, "stable-key": {effects: 2}},
+	"refund-race-24":     {"anchor": {effects: 20}, "stripe-go": {effects: 20}, "stable-key": {effects: 20}},
 }
 
 // Expect holds a result against the outcome that is documented for it, if one
 // is. It changes no verdict.
 func Expect(result *report.Result) {
+	if result.Exploration != nil {
+		expectExploration(result)
+		return
+	}
+	expectDatabase(result)
 	want, ok := documented[result.Scenario][result.Subject]
 	if !ok {
 		return
@@ -82,11 +101,16 @@ func (o outcome) String() string {
 	return fmt.Sprintf("effects %d, escalations %d, violations %v", o.effects, o.escalations, o.violations)
 }
 
-func settledFromLog(run check.Run) string {
+func settledFromLog(run check.Run) string { return settledFrom(run, "the audit log") }
+
+// settledFromRefunds names evidence that only package payments gives.
+func settledFromRefunds(run check.Run) string { return settledFrom(run, "the charge's refunds") }
+
+func settledFrom(run check.Run, evidence string) string {
 	if !slices.ContainsFunc(run.History, func(e history.Event) bool {
-		return e.Step == "store.commit" && strings.Contains(e.Detail, "audit log")
+		return e.Step == "store.commit" && strings.Contains(e.Detail, evidence)
 	}) {
-		return "the outcome was not settled from the audit log"
+		return "the outcome was not settled from " + evidence
 	}
 	return ""
 }

@@ -149,10 +149,9 @@ func (a *actor) live() {
 	a.starts++
 	a.began, a.changesBefore, a.steps, a.dead, a.lastWords = a.now, a.changes, 0, false, 0
 	a.rand = splitMix(a.seed<<24 ^ uint64(a.index+1)<<16 ^ uint64(a.starts))
-	a.env = subject.Env{
-		Store: &a.storeSeam, Tables: &a.tablesSeam, Provider: timelyProvider{a}, Embedder: &a.embedderSeam,
-		Clock: a, Rand: &a.rand, Settings: a.plain.Settings,
-	}
+	// The last life may have changed its Env.
+	a.env.Store, a.env.Tables, a.env.Provider, a.env.Embedder = &a.storeSeam, &a.tablesSeam, timelyProvider{a}, &a.embedderSeam
+	a.env.Clock, a.env.Rand, a.env.Settings = a, &a.rand, a.plain.Settings
 	started := history.Event{Type: history.Started, Actor: a.name, Job: a.job.ID, Count: a.failures + 1}
 	if a.redelivered {
 		started.Fault, a.redelivered = string(faults.Redeliver), false

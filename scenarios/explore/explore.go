@@ -25,11 +25,19 @@ const (
 	maxDepartures = 24
 )
 
+const ballast = 32 << 20
+
 // Bounds say which schedules a search covers. Each is an upper limit.
 type Bounds = report.Bounds
 
 // DefaultBounds returns the bounds of a search that names none.
 func DefaultBounds() Bounds { return Bounds{Workers: 2, Jobs: 2, Faults: 2, Preemptions: 2, Depth: 2} }
+
+// Kinds lists the faults that a search tries. A second worker is not among them,
+// because the workers are there from the start.
+func Kinds() []faults.Kind {
+	return slices.DeleteFunc(faults.Kinds(), func(k faults.Kind) bool { return k == faults.SecondWorker })
+}
 
 // Options apply to every search.
 type Options struct {
@@ -71,12 +79,12 @@ func (o *Options) complete() error {
 	o.Depth = min(cmp.Or(o.Depth, all), all)
 	o.Faults, o.Preemptions, o.Jobs = min(o.Faults, o.Depth), min(o.Preemptions, o.Depth), min(o.Jobs, o.Depth+1)
 	for _, kind := range o.Kinds {
-		if !slices.Contains(faults.Kinds(), kind) || kind == faults.SecondWorker {
+		if !slices.Contains(Kinds(), kind) {
 			return fmt.Errorf("the explorer has no fault %q", kind)
 		}
 	}
 	if len(o.Kinds) == 0 {
-		o.Kinds = faults.Kinds()
+		o.Kinds = Kinds()
 	}
 	if o.Parallel < 1 || o.Parallel > runtime.GOMAXPROCS(0) {
 		o.Parallel = runtime.GOMAXPROCS(0)
@@ -117,6 +125,10 @@ func Run(ctx context.Context, subjects []subject.Subject, scenarios []Scenario, 
 		defer cancel()
 	}
 
+	// A search keeps almost nothing, so the collector would otherwise run hundreds
+	// of times a second. These pages are never touched, and cost no memory.
+	defer runtime.KeepAlive(make([]byte, ballast))
+
 	results := make([]report.Result, len(scenarios)*len(subjects))
 	schedules := 0
 	for i := range results {
@@ -154,8 +166,11 @@ func (s *search) result(ctx context.Context, finished bool) (report.Result, erro
 		Bounds: s.Bounds, Pruned: !s.Unpruned, Finished: finished,
 		Failing: t.failing, Escalating: t.escalating, CallsPerJob: float64(t.calls) / float64(max(1, t.jobs)), Useless: t.idleHands,
 	}
-	if len(s.Kinds) < len(faults.Kinds()) {
+	if len(s.Kinds) < len(Kinds()) {
 		exploration.Kinds = s.Kinds
+	}
+	if f := t.simplest[escalation]; f != nil {
+		exploration.Escalation = w.line(f.schedule)
 	}
 	var simplest *failure
 	violations := slices.DeleteFunc(check.Violations(), func(v check.Violation) bool { return t.simplest[v] == nil })

@@ -51,30 +51,31 @@ type menu struct {
 
 // moves appends the moves that the run just mapped leaves open.
 func (w *world) moves(moves []move, want menu) []move {
-	if w.stuck {
-		return moves // it has failed already, and has thousands of steps
-	}
 	for i := w.open; i < len(w.points); i++ {
-		p := &w.points[i]
-		if p.turn && !want.preemptions || !p.turn && !want.faults || want.prune && w.idlePoll(i) {
-			continue
+		moves = w.movesAt(moves, i, want)
+	}
+	return moves
+}
+
+func (w *world) movesAt(moves []move, i int, want menu) []move {
+	p := &w.points[i]
+	switch {
+	case w.stuck: // it has failed already, and has thousands of steps
+		return moves
+	case p.turn && !want.preemptions, !p.turn && !want.faults, want.prune && w.idlePoll(i):
+		return moves
+	case p.turn && want.prune && p.step.Seam == faults.Embedder:
+		return moves // embedding commutes with everything, so the next turn is as good
+	}
+	name, skip := w.actors[p.actor].name, w.earlier(i)
+	for j, other := range w.actors {
+		if p.others>>j&1 == 1 {
+			moves = append(moves, move{preemption: preemption{actor: name, step: p.step.Name, skip: skip, to: other.name}, trace: p.trace})
 		}
-		name, skip := w.actors[p.actor].name, w.earlier(i)
-		if !p.turn {
-			for _, kind := range want.kinds {
-				if w.possible(kind, p) && (!want.prune || !w.redundant(kind, i)) {
-					moves = append(moves, move{fault: faults.Fault{Kind: kind, Step: p.step.Name, Skip: skip, Actor: name}, trace: p.trace})
-				}
-			}
-			continue
-		}
-		if want.prune && p.step.Seam == faults.Embedder {
-			continue // embedding commutes with everything, so the next turn is as good
-		}
-		for j, other := range w.actors {
-			if p.others>>j&1 == 1 {
-				moves = append(moves, move{preemption: preemption{actor: name, step: p.step.Name, skip: skip, to: other.name}, trace: p.trace})
-			}
+	}
+	for _, kind := range want.kinds {
+		if !p.turn && w.possible(kind, p) && (!want.prune || !w.redundant(kind, i)) {
+			moves = append(moves, move{fault: faults.Fault{Kind: kind, Step: p.step.Name, Skip: skip, Actor: name}, trace: p.trace})
 		}
 	}
 	return moves
@@ -96,8 +97,6 @@ func (w *world) possible(kind faults.Kind, p *point) bool {
 	switch {
 	case !kind.Fits(p.step):
 		return false
-	case kind == faults.SecondWorker:
-		return false // the other workers are there from the start
 	case kind == faults.Reverse && w.scenario.Actual.Reversal == 0:
 		return false
 	case p.lasting != faults.None:

@@ -12,6 +12,9 @@ import (
 // maxDoubts is how many different doubts a result lists.
 const maxDoubts = 5
 
+// escalation is no violation, but its simplest schedule is kept like theirs.
+const escalation check.Violation = "escalation"
+
 // tally sums up schedules in constant space.
 type tally struct {
 	runs, failing, escalating int
@@ -31,6 +34,7 @@ func (t *tally) add(s schedule, run check.Run) {
 	t.effects, t.escalations, t.failures = max(t.effects, j.Effects), max(t.escalations, j.Escalations), max(t.failures, j.Failures)
 	if j.Escalations > 0 {
 		t.escalating++
+		t.offer(escalation, failure{s, len(run.History)})
 	}
 	if j.Verdict == check.Fail {
 		t.failing++

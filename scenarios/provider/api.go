@@ -118,6 +118,8 @@ type Effect struct {
 	State State  `json:"state"`
 	// Foreign marks the work of another actor than the subject.
 	Foreign bool `json:"foreign,omitempty"`
+	// Late marks an effect that came after its caller had an error or gave up.
+	Late bool `json:"late,omitempty"`
 	// At and EndedAt are times since the run began.
 	At      time.Duration `json:"at_ns"`
 	EndedAt time.Duration `json:"ended_at_ns,omitempty"`

@@ -63,7 +63,15 @@ func (p *Provider) Receive(request Request, twist Twist) (Entry, error) {
 func (p *Provider) Hold(request Request) {
 	now := p.lock()
 	defer p.mu.Unlock()
-	p.schedule(now+p.traits.Landing, func(at time.Duration) { _, _ = p.receive(request, Straight, at) })
+	p.landLater(request, now)
+}
+
+func (p *Provider) landLater(request Request, now time.Duration) {
+	p.schedule(now+p.traits.Landing, func(at time.Duration) {
+		if entry, err := p.receive(request, Straight, at); err == nil && !entry.Replayed {
+			p.ledger[entry.Seq-1].Late = true
+		}
+	})
 }
 
 // Outsider has another actor make the request, without the subject's marker and key.
@@ -71,6 +79,9 @@ func (p *Provider) Outsider(request Request) {
 	now := p.lock()
 	defer p.mu.Unlock()
 	request.Marker, request.Key, request.Detail = "", "", ""
+	if request.Kind == CreateUser && request.Name == "" {
+		request.Name = "outsider"
+	}
 	if entry, err := p.apply(request, now); err == nil {
 		p.ledger[entry.Seq-1].Foreign = true
 	}
@@ -193,7 +204,7 @@ func (p *Provider) receive(request Request, twist Twist, now time.Duration) (Ent
 		if p.traits.StoredErrors {
 			late.Key = "" // the stored error must not stop the work that it stands for
 		}
-		p.schedule(now+p.traits.Landing, func(at time.Duration) { _, _ = p.receive(late, Straight, at) })
+		p.landLater(late, now)
 	default:
 		entry, failure = p.apply(request, now)
 	}

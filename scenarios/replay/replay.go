@@ -32,10 +32,13 @@ func (l Line) Get(name string) string {
 	return ""
 }
 
+// readable undoes the escapes that neither the grammar nor a quoted shell word needs.
+var readable = strings.NewReplacer("%3A", ":", "%23", "#", "%40", "@")
+
 func (l Line) String() string {
 	words := []string{version, l.Runner}
 	for _, f := range l.Fields {
-		words = append(words, f.Name+"="+url.QueryEscape(f.Value))
+		words = append(words, f.Name+"="+readable.Replace(url.QueryEscape(f.Value)))
 	}
 	return strings.Join(append(words, "faults="+l.Faults.String()), " ")
 }

@@ -2,7 +2,9 @@ package report
 
 import (
 	"fmt"
+	"io"
 	"strings"
+	"text/tabwriter"
 
 	"github.com/anchor-harness/anchor/faults"
 	"github.com/anchor-harness/anchor/scenarios/check"
@@ -24,6 +26,8 @@ type Exploration struct {
 	CallsPerJob float64 `json:"calls_per_job"`
 	// Useless says that the job was escalated or given up even when nothing went wrong.
 	Useless bool `json:"useless,omitempty"`
+	// Escalation is the replay line of the simplest schedule that escalates.
+	Escalation string `json:"escalation,omitempty"`
 	// Examples has the simplest schedule for each violation.
 	Examples []Example `json:"examples,omitempty"`
 }
@@ -54,4 +58,44 @@ func (b Bounds) String() string {
 		text += fmt.Sprintf(", and %d of these in all", b.Depth)
 	}
 	return text
+}
+
+// ExplorationTable writes a row for each subject under each scenario, then what the words mean.
+func ExplorationTable(w io.Writer, results []Result) {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "PROVIDER\tSUBJECT\tSCHEDULES\tFAILING\tESCALATED\tCALLS/JOB\tVERDICT")
+	var about []string
+	for i := range results {
+		r, e := &results[i], results[i].Exploration
+		name := ""
+		if i == 0 || r.Scenario != results[i-1].Scenario {
+			if name = Printable(r.Scenario); r.BreaksBound {
+				name += " *"
+			}
+			about = append(about, "  "+name+"\t"+Printable(r.Summary))
+		}
+		verdict := string(r.Verdict)
+		if r.Verdict == check.Fail {
+			verdict = "FAIL " + join(r.Violations, ", ")
+		}
+		if e.Useless {
+			verdict += ", but gets nothing done alone"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\t%.1f\t%s\n", name, Printable(r.Subject), r.Runs, share(e.Failing, r.Runs), share(e.Escalating, r.Runs), e.CallsPerJob, verdict)
+	}
+	fmt.Fprintln(table, "\n"+strings.Join(about, "\n"))
+	_ = table.Flush()
+	Legend(w, results)
+}
+
+// share never rounds a few down to none, or most up to all.
+func share(part, whole int) string {
+	percent := 100 * float64(part) / float64(max(1, whole))
+	switch {
+	case part > 0 && percent < 0.1:
+		return "<0.1%"
+	case part < whole && percent > 99.9:
+		return ">99.9%"
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%.1f", percent), ".0") + "%"
 }

@@ -31,14 +31,19 @@ func writeJSON[T any](w io.Writer, value T) error {
 
 // CSV writes a header and one row for each result.
 func CSV(w io.Writer, results []Result) error {
-	rows := [][]string{{"subject", "scenario", "verdict", "violations", "effects", "escalations", "failures", "runs", "seconds", "replay"}}
+	rows := [][]string{{"subject", "scenario", "verdict", "violations", "effects", "escalations", "failures", "runs", "seconds", "replay",
+		"failing", "escalating", "calls_per_job", "finished"}}
 	for i := range results {
 		r := &results[i]
-		rows = append(rows, []string{
+		explored := make([]string, 4)
+		if e := r.Exploration; e != nil {
+			explored = []string{strconv.Itoa(e.Failing), strconv.Itoa(e.Escalating), strconv.FormatFloat(e.CallsPerJob, 'f', 2, 64), strconv.FormatBool(e.Finished)}
+		}
+		rows = append(rows, append([]string{
 			textCell(r.Subject), textCell(r.Scenario), string(r.Verdict), join(r.Violations, " "),
 			strconv.Itoa(r.Effects), strconv.Itoa(r.Escalations), strconv.Itoa(r.Failures), strconv.Itoa(r.Runs),
 			strconv.FormatFloat(r.Seconds, 'f', 3, 64), textCell(r.Replay),
-		})
+		}, explored...))
 	}
 	return csv.NewWriter(w).WriteAll(rows)
 }

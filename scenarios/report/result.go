@@ -60,7 +60,7 @@ func NewResult(subject, scenario string, run check.Run) Result {
 		Findings:      j.Findings,
 		Doubts:        j.Doubts,
 		NotApplicable: j.NotApplicable,
-		Story:         Story(run.History),
+		Story:         Story(withProvider(run)),
 		Run:           run,
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/anchor-harness/anchor/faults"
+	"github.com/anchor-harness/anchor/scenarios/check"
 	"github.com/anchor-harness/anchor/scenarios/history"
 	"github.com/anchor-harness/anchor/scenarios/provider"
 )
@@ -46,6 +47,28 @@ func Story(h history.History) []string {
 		story = slices.Replace(story, maxStory/2, maxStory/2+cut+1, fmt.Sprintf("(%d more steps)", cut+1))
 	}
 	return story
+}
+
+// aside is an event that only a story has: its Detail is the sentence.
+const aside history.Type = "aside"
+
+// withProvider adds to the history what the provider did between calls.
+func withProvider(run check.Run) history.History {
+	var asides history.History
+	for _, e := range run.Ledger {
+		if e.Late {
+			asides = append(asides, history.Event{At: e.At, Type: aside, Detail: "the provider acts on an earlier request after all, and applies it as " + e.ID})
+		}
+		if e.State == provider.Reversed {
+			asides = append(asides, history.Event{At: e.EndedAt, Type: aside, Detail: "the provider undoes " + e.ID})
+		}
+	}
+	if asides == nil {
+		return run.History
+	}
+	all := slices.Concat(asides, run.History)
+	slices.SortStableFunc(all, func(a, b history.Event) int { return cmp.Compare(a.At, b.At) })
+	return all
 }
 
 func (l line) String() string {
@@ -193,6 +216,10 @@ func happening(e history.Event) string {
 		return "is frozen" + signal + " past its deadline, just as it " + doing(e.Step)
 	case e.Type == history.Frozen:
 		return "is frozen" + signal + " past its deadline"
+	case e.Type == history.Database:
+		return "the database " + e.Detail
+	case e.Type == aside:
+		return e.Detail
 	case e.Type == history.Thawed:
 		return "wakes up"
 	case e.Type == history.Delivered:

@@ -81,7 +81,7 @@ func Legend(w io.Writer, results []Result) {
 			fmt.Fprintf(table, "  %s\t%s\n", word, meaning)
 		}
 	}
-	explain("effect", "a change that really happened, counted in the provider's ledger; a job asks for one", func(Result) bool { return true })
+	explain("effect", "a change that really happened, counted in the provider's ledger; a job asks for one", func(r Result) bool { return r.Exploration == nil })
 	for _, v := range check.Violations() {
 		explain(string(v), v.Meaning(), func(r Result) bool { return slices.Contains(r.Violations, v) })
 	}
@@ -102,7 +102,11 @@ func Stories(w io.Writer, results []Result, program string, all bool) {
 		}
 		say := func(format string, args ...any) { fmt.Fprintln(w, Printable(fmt.Sprintf(format, args...))) }
 		fmt.Fprintln(w)
-		say("%s, %s: %s", r.Scenario, r.Subject, cell(r))
+		if e := r.Exploration; e != nil && e.Failing > 0 {
+			say("%s, %s: FAIL in %d of %d schedules; the shortest:", r.Scenario, r.Subject, e.Failing, r.Runs)
+		} else {
+			say("%s, %s: %s", r.Scenario, r.Subject, cell(r))
+		}
 		for n, sentence := range r.Story {
 			say("  %2d. %s", n+1, sentence)
 		}
@@ -120,6 +124,13 @@ func Stories(w io.Writer, results []Result, program string, all bool) {
 		}
 		if r.Verdict == check.Fail && r.Replay != "" {
 			say("  %s replay '%s'", program, r.Replay)
+		}
+		if r.Exploration != nil {
+			for _, other := range r.Exploration.Examples {
+				if other.Replay != r.Replay {
+					say("  also %s: %s replay '%s'", other.Violation, program, other.Replay)
+				}
+			}
 		}
 	}
 }
@@ -165,7 +176,9 @@ func Totals(w io.Writer, results []Result) {
 		if n := t.verdicts[check.Inconclusive]; n > 0 {
 			text += fmt.Sprintf(", %d inconclusive", n)
 		}
-		text += "; " + count(t.escalations, "escalation", "escalations")
+		if results[0].Exploration == nil {
+			text += "; " + count(t.escalations, "escalation", "escalations")
+		}
 		if len(t.notApplicable) > 0 && t.verdicts[check.Pass]+t.verdicts[check.Fail] > 0 {
 			text += "; not applicable: " + join(t.notApplicable, ", ")
 		}

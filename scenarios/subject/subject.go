@@ -85,6 +85,22 @@ type Env struct {
 	Clock    protocol.Clock
 	Rand     io.Reader
 	Settings
+
+	reused any
+}
+
+// Reuse returns what build made of this Env before, and calls build only the first
+// time. It is for one value that is costly to make and remembers nothing, such as
+// a client: the value outlives kills, and in the explorer whole runs.
+func Reuse[T any](env *Env, build func(*Env) (T, error)) (T, error) {
+	if value, ok := env.reused.(T); ok {
+		return value, nil
+	}
+	value, err := build(env)
+	if err == nil {
+		env.reused = value
+	}
+	return value, err
 }
 
 // Settings is what a subject is told about a run.

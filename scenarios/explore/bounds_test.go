@@ -1,0 +1,10 @@
+//go:build !slow
+
+package explore_test
+
+import "github.com/anchor-harness/anchor/scenarios/explore"
+
+var (
+	prunedBounds    = explore.Bounds{Workers: 2, Faults: 1, Preemptions: 1}
+	prunedProviders = []string{"payments", "false-bound"}
+)

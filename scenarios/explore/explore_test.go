@@ -1,0 +1,253 @@
+package explore_test
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/anchor-harness/anchor/control"
+	"github.com/anchor-harness/anchor/control/knownbugs"
+	"github.com/anchor-harness/anchor/faults"
+	"github.com/anchor-harness/anchor/protocol"
+	"github.com/anchor-harness/anchor/scenarios/catalog"
+	"github.com/anchor-harness/anchor/scenarios/check"
+	"github.com/anchor-harness/anchor/scenarios/explore"
+	"github.com/anchor-harness/anchor/scenarios/history"
+	"github.com/anchor-harness/anchor/scenarios/provider"
+	"github.com/anchor-harness/anchor/scenarios/report"
+	"github.com/anchor-harness/anchor/scenarios/subject"
+)
+
+func standard(t testing.TB, name string) explore.Scenario {
+	t.Helper()
+	all := explore.Standard()
+	i := slices.IndexFunc(all, func(s explore.Scenario) bool { return s.Name == name })
+	require.GreaterOrEqual(t, i, 0, name)
+	return all[i]
+}
+
+func search(t testing.TB, s subject.Subject, scenario explore.Scenario, options explore.Options) report.Result {
+	t.Helper()
+	results, err := explore.Run(t.Context(), []subject.Subject{s}, []explore.Scenario{scenario}, options)
+	require.NoError(t, err)
+	return results[0]
+}
+
+// seen collects what describe says of each schedule.
+func seen(t testing.TB, s subject.Subject, scenario explore.Scenario, options explore.Options, describe func(check.Run) []string) (report.Result, map[string]int) {
+	t.Helper()
+	var mu sync.Mutex
+	counts := map[string]int{}
+	options.Watch = func(run check.Run) {
+		facts := describe(run)
+		mu.Lock()
+		defer mu.Unlock()
+		for _, fact := range facts {
+			counts[fact]++
+		}
+	}
+	return search(t, s, scenario, options), counts
+}
+
+func statesOf(run check.Run) (states []string) {
+	for _, e := range run.History {
+		switch {
+		case e.Fault != "":
+			states = append(states, e.Fault)
+		case e.Step == "store.claim" && e.Err == "":
+			states = append(states, e.Detail)
+		case e.Step == "store.claim" && e.Actor == "worker-2":
+			states = append(states, "lost race")
+		case e.Step == "store.commit" && e.Err == "" && strings.Contains(e.Detail, "audit log"):
+			states = append(states, "settled from the log")
+		case e.Step == "store.update" && strings.Contains(e.Detail, "not committed"):
+			states = append(states, "receipt stored")
+		case e.Step == provider.ActStep && e.Actor == "sweeper":
+			states = append(states, "sweeper sent")
+		case e.Type == history.Delivered:
+			states = append(states, "held write arrived")
+		case e.Type == history.Observed:
+			states = append(states, string(e.Status))
+		}
+	}
+	return states
+}
+
+func TestAnchorIsSafeWithEveryHonestProviderAndReachesTheHardStates(t *testing.T) {
+	const (
+		absence       = string(protocol.GroundAbsence)
+		deduplication = string(protocol.GroundDeduplication)
+		fromLog       = "settled from the log"
+	)
+	expected := map[string]struct {
+		escalates bool
+		reaches   []string
+	}{
+		"plain":         {true, []string{"unknown"}},
+		"keyed":         {false, []string{deduplication}},
+		"expiring-keys": {true, []string{deduplication, "unknown"}},
+		"paged-log":     {false, []string{absence, fromLog}},
+		"lagging-log":   {false, []string{absence, fromLog}},
+		"payments":      {false, []string{deduplication, absence, fromLog, string(faults.Reverse), "failed"}},
+		"unique-names":  {false, []string{absence, fromLog}},
+		"shared-delete": {true, []string{absence, "unknown", "failed"}},
+	}
+	always := []string{string(protocol.GroundRefusal), "lost race", "receipt stored", "held write arrived", "sweeper sent", "done"}
+	for _, kind := range explore.Kinds() {
+		if kind != faults.Reverse {
+			always = append(always, string(kind))
+		}
+	}
+
+	for _, scenario := range explore.Standard() {
+		t.Run(scenario.Name, func(t *testing.T) {
+			r, states := seen(t, catalog.Anchor(), scenario, explore.Options{}, statesOf)
+			require.True(t, r.Exploration.Finished)
+			assert.Equal(t, explore.DefaultBounds(), r.Exploration.Bounds)
+			want, honest := expected[scenario.Name]
+			require.Equal(t, honest, !r.BreaksBound)
+			if !honest {
+				assert.Equal(t, []check.Violation{check.Duplicate}, r.Violations)
+				assert.Equal(t, r.Exploration.Failing, r.Exploration.Escalating, "every duplicate is found and escalated")
+				return
+			}
+			assert.Equal(t, check.Pass, r.Verdict, "%v\n%s", r.Story, r.Replay)
+			assert.Equal(t, want.escalates, r.Exploration.Escalating > 0, r.Exploration.Escalation)
+			assert.False(t, r.Exploration.Useless)
+			assert.Subset(t, slices.Collect(maps.Keys(states)), slices.Concat(always, want.reaches))
+		})
+	}
+}
+
+func outcomeOf(run check.Run) []string {
+	j := check.Judge(run)
+	return []string{fmt.Sprint(j.Violations(), j.Effects, run.Records)}
+}
+
+func TestPruningLosesNoOutcome(t *testing.T) {
+	same := func(s subject.Subject, scenario explore.Scenario, bounds explore.Bounds) {
+		t.Run(s.Name+"/"+scenario.Name, func(t *testing.T) {
+			pruned, some := seen(t, s, scenario, explore.Options{Bounds: bounds}, outcomeOf)
+			whole, all := seen(t, s, scenario, explore.Options{Bounds: bounds, Unpruned: true}, outcomeOf)
+			assert.Less(t, pruned.Runs, whole.Runs)
+			assert.ElementsMatch(t, slices.Collect(maps.Keys(all)), slices.Collect(maps.Keys(some)))
+		})
+	}
+	for _, s := range control.All() {
+		same(s, standard(t, "payments"), prunedBounds)
+	}
+	for _, name := range prunedProviders {
+		same(catalog.Anchor(), standard(t, name), prunedBounds)
+	}
+	for _, bug := range knownbugs.All() {
+		same(bug.Broken, explore.Scenario{Profile: provider.Honest("own", "", bug.Provider), Backlog: 2}, prunedBounds)
+	}
+}
+
+// stepper makes the named transactions and a keyed request, and ignores errors.
+func stepper(names ...string) subject.Subject {
+	s := control.IdempotencyKey()
+	s.Handle = func(ctx context.Context, env *subject.Env, _ subject.Job) (string, error) {
+		for _, name := range names {
+			_ = env.Tables.Transact(ctx, name, func(tx subject.Tx) error {
+				tx.Put("t", name, "")
+				return nil
+			})
+		}
+		return "", nil
+	}
+	return s
+}
+
+func TestEveryInterleavingIsRun(t *testing.T) {
+	bounds := explore.Bounds{Workers: 2, Preemptions: 6}
+	_, orders := seen(t, stepper("a", "b", "c"), standard(t, "plain"), explore.Options{Bounds: bounds}, func(run check.Run) []string {
+		order := ""
+		for _, e := range run.History {
+			if e.Type == history.Called {
+				order += strings.TrimPrefix(e.Actor, "worker-")
+			}
+		}
+		return []string{order}
+	})
+	assert.Len(t, orders, 1+20, "one worker alone, and 6 choose 3 orders of two")
+}
+
+func TestEveryPlacementOfFaultsIsRunOnce(t *testing.T) {
+	options := explore.Options{Bounds: explore.Bounds{Faults: 2}, Kinds: []faults.Kind{faults.LoseRequest, faults.LoseReply}}
+	r, plans := seen(t, stepper("a", "b", "c", "d"), standard(t, "plain"), options, func(run check.Run) []string {
+		plan := ""
+		for _, e := range run.History {
+			plan += e.Step + e.Fault
+		}
+		return []string{plan}
+	})
+	const want = 1 + 4*2 + 6*2*2
+	assert.Len(t, plans, want)
+	assert.Equal(t, want, r.Runs)
+}
+
+func TestTheResultDoesNotDependOnTheCores(t *testing.T) {
+	run := func(parallel int) report.Result {
+		r := search(t, control.LeaseLock(), standard(t, "payments"), explore.Options{Parallel: parallel})
+		r.Seconds = 0
+		return r
+	}
+	assert.Equal(t, run(1), run(4))
+}
+
+func TestTheFailureShownHasTheFewestFaults(t *testing.T) {
+	r := search(t, control.Naive(), standard(t, "keyed"), explore.Options{})
+	assert.Equal(t, []check.Violation{check.Duplicate, check.Torn}, r.Violations)
+	assert.Contains(t, r.Replay, "faults=none", "a race needs no fault")
+	require.Len(t, r.Exploration.Examples, 2)
+	assert.Contains(t, r.Exploration.Examples[1].Replay, "workers=1 faults=kill-after:store.commit@worker-1")
+}
+
+func TestASearchThatIsCutShortCannotPass(t *testing.T) {
+	deep := explore.Bounds{Workers: 3, Faults: 5, Preemptions: 5}
+	for _, budget := range []time.Duration{time.Nanosecond, 50 * time.Millisecond} {
+		r := search(t, catalog.Anchor(), standard(t, "keyed"), explore.Options{Bounds: deep, Budget: budget})
+		assert.Equal(t, check.Inconclusive, r.Verdict)
+		assert.False(t, r.Exploration.Finished)
+		assert.Equal(t, report.ExitInconclusive, report.ExitCode([]report.Result{r}))
+	}
+}
+
+func TestCancellingEndsTheSearch(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	options := explore.Options{Bounds: explore.Bounds{Workers: 3, Faults: 5, Preemptions: 5}, Watch: func(check.Run) { cancel() }}
+	_, err := explore.Run(ctx, []subject.Subject{catalog.Anchor()}, explore.Standard(), options)
+	assert.ErrorIs(t, err, context.Canceled)
+}
+
+func TestEscalatingEverythingLooksUseless(t *testing.T) {
+	r := search(t, control.EscalateAlways(), standard(t, "keyed"), explore.Options{})
+	assert.Equal(t, r.Runs, r.Exploration.Escalating)
+	assert.True(t, r.Exploration.Useless)
+}
+
+func TestBadOptionsAreRefused(t *testing.T) {
+	slow := explore.Scenario{Profile: provider.Honest("slow", "", provider.Traits{KeyLifetime: 24 * time.Hour})}
+	for want, c := range map[string]struct {
+		scenario explore.Scenario
+		options  explore.Options
+	}{
+		"scale its bounds": {scenario: slow},
+		"has no Name":      {},
+		"1 to 32 workers":  {standard(t, "plain"), explore.Options{Bounds: explore.Bounds{Workers: 33}}},
+		"between 0 and 24": {standard(t, "plain"), explore.Options{Bounds: explore.Bounds{Faults: -1}}},
+		`no fault "flood"`: {standard(t, "plain"), explore.Options{Kinds: []faults.Kind{"flood"}}},
+	} {
+		_, err := explore.Run(t.Context(), []subject.Subject{control.Naive()}, []explore.Scenario{c.scenario}, c.options)
+		assert.ErrorContains(t, err, want)
+	}
+}
