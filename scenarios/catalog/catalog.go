@@ -8,5 +8,5 @@ import (
 
 // Subjects returns the subjects that `anchor compare` runs by default.
 func Subjects() []subject.Subject {
-	return []subject.Subject{Anchor(), control.Naive()}
+	return []subject.Subject{anchorByDialect(), control.Naive()}
 }

@@ -21,6 +21,8 @@ type Scenario struct {
 	Faults faults.Plan
 	// Processes runs each actor as a child process, so that kills and freezes are signals.
 	Processes bool
+	// Downtime is how long a killed actor stays down.
+	Downtime time.Duration
 	// BreaksBound marks a scenario that breaks a declared bound on purpose.
 	BreaksBound bool
 }
@@ -33,7 +35,13 @@ const (
 	loneTimeout = 300 * time.Millisecond
 	// In a crowd, a worker that the machine stalls would be taken over.
 	crowdTimeout = 30 * time.Second
+	// bound is the unit of the providers' own bounds.
+	bound = 100 * time.Millisecond
+
+	act = provider.ActStep
 )
+
+func at(kind faults.Kind, step string) faults.Plan { return faults.Plan{{Kind: kind, Step: step}} }
 
 func (s *Scenario) workers() int { return len(s.Jobs) * max(1, s.Copies) }
 
@@ -47,7 +55,6 @@ func (s *Scenario) settings() subject.Settings {
 
 // Standard returns the scenarios of `anchor compare`.
 func Standard() []Scenario {
-	const bound = 100 * time.Millisecond
 	var (
 		cloud = provider.Honest("cloud", "unique names, and an audit log that shows names",
 			provider.Traits{UniqueNames: true, Log: provider.AnonymousLog, Lag: bound, Landing: bound, PageSize: 10})
@@ -55,17 +62,12 @@ func Standard() []Scenario {
 			provider.Traits{Log: provider.AttributedLog, Lag: bound, Landing: bound, PageSize: 10})
 		lagging = provider.Honest("lagging", "an audit log that shows markers, late",
 			provider.Traits{Log: provider.AttributedLog, Lag: 5 * bound, Landing: bound})
-		payments = provider.Honest("payments", "idempotency keys, and a list that shows markers",
-			provider.Traits{KeyLifetime: 24 * time.Hour, StoredErrors: true, Log: provider.AttributedLog, Landing: bound})
 		opaque = provider.Honest("opaque", "no keys and no log", provider.Traits{})
 
 		create = []subject.Job{{ID: "incident-17", Kind: provider.CreateUser, Resource: "cluster-a/users", Amount: 1}}
 		remove = []subject.Job{{ID: "offboard-3", Kind: provider.DeleteUser, Resource: "cluster-a/users", Amount: -1, Name: "old_reporter"}}
-		refund = []subject.Job{{ID: "order-17", Kind: provider.Refund, Resource: "ch_1", Amount: 2500}}
 		scale  = addNodes(1)
 	)
-	at := func(kind faults.Kind, step string) faults.Plan { return faults.Plan{{Kind: kind, Step: step}} }
-	const act = provider.ActStep
 
 	return []Scenario{
 		{Name: "crash-after-act", Summary: "creates a SQL user, dies before recording it",
@@ -78,8 +80,7 @@ func Standard() []Scenario {
 			Profile: logged, Jobs: addNodes(24)},
 		{Name: "kill-process", Summary: "a real process gets SIGKILL mid-action",
 			Profile: cloud, Jobs: create, Faults: at(faults.KillAfter, act), Processes: true},
-		{Name: "refund-crash", Summary: "pays a refund, dies before recording it",
-			Profile: payments, Jobs: refund, Faults: at(faults.KillAfter, act)},
+		refundCrash(),
 		{Name: "shared-delete", Summary: "a delete is lost; someone else deletes too",
 			Profile: cloud, Jobs: remove,
 			Faults: faults.Plan{{Kind: faults.LoseRequest, Step: act}, {Kind: faults.Rival, Step: "provider.*", Skip: 1}}},
