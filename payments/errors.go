@@ -66,10 +66,9 @@ func (e *StripeError) Unwrap() error {
 
 // clean replaces the SDK's error, which holds the whole response, by one that is safe to store.
 func (r *Refunds) clean(err error) error {
-	redact := r.config.APIKey.redact
 	answer, ok := errors.AsType[*stripe.Error](err)
 	if !ok {
-		if text := redact(err.Error()); text != err.Error() {
+		if text := r.redact(err.Error()); text != err.Error() {
 			return errors.New(text)
 		}
 		return err
@@ -79,7 +78,7 @@ func (r *Refunds) clean(err error) error {
 		Type:        string(answer.Type),
 		Code:        string(answer.Code),
 		Param:       answer.Param,
-		Message:     redact(answer.Msg),
+		Message:     r.redact(answer.Msg),
 		RequestID:   answer.RequestID,
 		replayed:    answer.LastResponse.Header.Get("Idempotent-Replayed") == "true",
 		shouldRetry: answer.LastResponse.Header.Get("Stripe-Should-Retry"),

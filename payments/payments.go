@@ -56,7 +56,9 @@ type Config struct {
 
 // Refunds makes refunds on one Stripe account. It is safe for concurrent use.
 type Refunds struct {
+	// config has no APIKey, which printing a Refunds would show. Only redact and the client hold it.
 	config Config
+	redact func(text string) string
 	stripe *stripe.Client
 	op     *protocol.Operation[Request, Refund]
 }
@@ -75,7 +77,8 @@ func New(engine *protocol.Engine, config Config) (*Refunds, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", protocol.ErrInvalid, err)
 	}
-	r := &Refunds{config: config, stripe: client}
+	r := &Refunds{config: config, redact: config.APIKey.redact, stripe: client}
+	r.config.APIKey = ""
 	if r.op, err = protocol.Register(engine, r.action()); err != nil {
 		return nil, err
 	}

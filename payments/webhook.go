@@ -27,7 +27,8 @@ type Webhook struct {
 	Logger *slog.Logger
 
 	refunds *Refunds
-	secrets []Secret
+	// signers each check a signature against one secret, which cannot be printed from there.
+	signers []func(payload []byte, signature string) error
 }
 
 // Webhook returns the endpoint for events that are signed with one of these
@@ -36,10 +37,12 @@ func (r *Refunds) Webhook(secrets ...Secret) (*Webhook, error) {
 	w := &Webhook{Logger: slog.Default(), refunds: r}
 	for _, secret := range secrets {
 		if secret = secret.trimmed(); secret != "" {
-			w.secrets = append(w.secrets, secret)
+			w.signers = append(w.signers, func(payload []byte, signature string) error {
+				return stripe.ValidatePayload(payload, signature, string(secret))
+			})
 		}
 	}
-	if len(w.secrets) == 0 {
+	if len(w.signers) == 0 {
 		return nil, fmt.Errorf("%w: a webhook needs a signing secret, or anyone could sign", protocol.ErrInvalid)
 	}
 	return w, nil
@@ -84,8 +87,8 @@ func (w *Webhook) Deliver(ctx context.Context, payload []byte, signature string)
 }
 
 func (w *Webhook) authenticate(payload []byte, signature string) (err error) {
-	for _, secret := range w.secrets {
-		if err = stripe.ValidatePayload(payload, signature, string(secret)); err == nil {
+	for _, signer := range w.signers {
+		if err = signer(payload, signature); err == nil {
 			return nil
 		}
 	}
