@@ -74,9 +74,7 @@ func newReading(title string, f File, excerpts []Excerpt) Reading {
 	if f.State == Unrecognised { // the agent can read what the parser cannot
 		r.Excerpts = append(r.Excerpts, Excerpt{f.Path, 1, strings.TrimSpace(f.text)})
 	}
-	for _, p := range f.problems {
-		r.Notes = append(r.Notes, fmt.Sprintf("%s:%d: %s", p.File, p.Line, p.Message))
-	}
+	r.Notes = append(r.Notes, f.problemNotes()...)
 	return r
 }
 

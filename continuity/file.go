@@ -72,6 +72,13 @@ func (f *File) problem(severity Severity, code string, line int, format string, 
 	f.problems = append(f.problems, Finding{Severity: severity, Code: code, File: f.Path, Line: line, Message: fmt.Sprintf(format, args...)})
 }
 
+func (f File) problemNotes() (notes []string) {
+	for _, p := range f.problems {
+		notes = append(notes, fmt.Sprintf("%s:%d: %s", p.File, p.Line, p.Message))
+	}
+	return notes
+}
+
 func readBytes(path string) ([]byte, fs.FileInfo, error) {
 	info, err := os.Stat(path)
 	switch {
@@ -121,6 +128,11 @@ func (f *File) parse() {
 	f.doc = markdown.Parse(f.text)
 	if n := f.doc.Unclosed; n > 0 {
 		f.problem(Warning, "unclosed-block", n, "a code fence or comment opens here and never closes, which hides the rest of the file")
+	}
+	for _, l := range f.doc.Lines {
+		if strings.HasPrefix(l.Raw, "<<<<<<< ") && l.Kind != markdown.Code {
+			f.problem(Warning, "merge-conflict", l.Number, "a merge conflict was left unresolved here")
+		}
 	}
 }
 

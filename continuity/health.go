@@ -83,6 +83,8 @@ func (x *examination) checkFiles() {
 		x.findings = append(x.findings, f.problems...)
 		r := rule{code: string(f.State)}
 		switch {
+		case f.Path != x.Log.Path && (f.State == Empty || f.Path == x.Bequest.Path) && x.erased(f):
+			x.add(Warning, rule{"erased", SilentInstrument, false}, f.Path, 0, erasedAdvice, f.State)
 		case f.State == Missing && f.Path == x.Bequest.Path:
 			x.add(Info, r, f.Path, 0, "is missing; it is optional, but recommended")
 		case f.State == Missing:
@@ -94,6 +96,9 @@ func (x *examination) checkFiles() {
 		case f.State == Empty:
 			x.checkEmpty(f)
 		}
+	}
+	if t, ok := x.unlogged(); ok {
+		x.add(Critical, rule{"unlogged-run", RecordWorldGap, false}, t.file, t.line, "it records %s, which the log does not have", t.Stamp)
 	}
 	if x.history.damaged() {
 		x.add(Warning, rule{code: string(x.history.State)}, x.history.Path, 0, "%s", x.history.condition())

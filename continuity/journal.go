@@ -26,6 +26,8 @@ type journal struct {
 	// complete, so that step is done exactly if a rename has taken the file away.
 	Step   int  `json:"step"`
 	Staged bool `json:"staged"`
+	// Before is the hash of the file that Step replaces. It shows when the staged file was deleted, not renamed.
+	Before string `json:"before,omitempty"`
 }
 
 // step is the change to one file. Its edit gets nil for a missing file.
@@ -113,8 +115,10 @@ func (d directory) finish(j *journal) error {
 func (d directory) take(j *journal, s step) error {
 	file := d.staging(s.name)
 	if j.Staged && !file.waiting() {
-		j.Receipt.Files = append(j.Receipt.Files, s.name)
-		return nil
+		if now, _, _ := readBytes(file.target); hashOf(string(now)) != j.Before {
+			j.Receipt.Files = append(j.Receipt.Files, s.name)
+			return nil
+		}
 	}
 	for range 10 {
 		old, next, err := d.attempt(s)
@@ -124,7 +128,7 @@ func (d directory) take(j *journal, s step) error {
 		if err := file.write(next); err != nil {
 			return err
 		}
-		j.Staged = true
+		j.Staged, j.Before = true, hashOf(string(old))
 		if err := d.save(j); err != nil {
 			return err
 		}

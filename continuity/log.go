@@ -75,7 +75,28 @@ func (r Run) Backfilled() bool { return backfillNote.MatchString(r.Source()) }
 
 var runTitle = regexp.MustCompile(`(?i)^run\s*#?\d{1,9}(\s*$|\s*[^\w\s]|\s+\d{4})`)
 
-var runGrammar = grammar{greedy: true, isEntry: func(title string, nested bool) bool {
+var bareRunTitle = regexp.MustCompile(`(?i)^run\s*#?\d+\W+\d{4}-\d\d-\d\d(\s*\(.*\))?$`)
+
+func resemblesRun(l markdown.Line, level uint8) bool {
+	if l.Kind == markdown.Heading {
+		stamp := parseStamp(markdown.Fold(l.Text))
+		return l.Level > 1 && l.Level <= level && (stamp.Date != "" || stamp.Run != NoRun)
+	}
+	text := strings.TrimLeft(l.Text, "*_")
+	return l.Kind == markdown.Text && l.Depth == 0 && len(text) > 3 && strings.EqualFold(text[:3], "run") && bareRunTitle.MatchString(markdown.Fold(text))
+}
+
+// runSections returns the entries of the log or the bequest.
+func (f *File) runSections() []section {
+	entries := f.outline(runGrammar)
+	filled := func(s section) bool { return slices.ContainsFunc(s.body, isContent) }
+	if n := len(entries); n > 0 && !filled(entries[n-1]) && (n == 1 || filled(entries[n-2])) {
+		f.problem(Warning, "cut-short", entries[n-1].head.Number, "the last entry has a heading and no text, as if its writer died")
+	}
+	return entries
+}
+
+var runGrammar = grammar{greedy: true, resembles: resemblesRun, isEntry: func(title string, nested bool) bool {
 	if nested { // "### Run 3: results" inside an entry is a subheading
 		return runTitle.MatchString(title) && datePattern.MatchString(title)
 	}
@@ -86,7 +107,7 @@ const runShape = "## Run 1 — 2026-03-04"
 
 func parseLog(f File) Part[Run] {
 	var runs []Run
-	for _, s := range f.outline(runGrammar) {
+	for _, s := range f.runSections() {
 		runs = append(runs, Run{f.newEntry(s)})
 	}
 	return part(f, runs, runShape)
@@ -140,7 +161,7 @@ var signature = regexp.MustCompile(`(?i)^[\s*_]*[\p{Pd}−]+\s*([^,]{1,60}), run
 
 func parseBequest(f File) Part[Bequest] {
 	var list []Bequest
-	for _, s := range f.outline(runGrammar) {
+	for _, s := range f.runSections() {
 		b := Bequest{Entry: f.newEntry(s)}
 		body := slices.Clone(s.body)
 		for i, l := range body {

@@ -58,6 +58,8 @@ func idGrammar(prefix string) grammar {
 	return grammar{isEntry: func(title string, _ bool) bool {
 		_, _, ok := cutID(title, prefix)
 		return ok
+	}, resembles: func(l markdown.Line, level uint8) bool {
+		return l.Kind == markdown.Heading && l.Level == level && level > 1 && !containerTitle.MatchString(markdown.Fold(l.Text))
 	}}
 }
 
@@ -156,9 +158,11 @@ func (e Feeling) Source() string {
 }
 
 // fullText is the feeling with its notes.
-func (e Feeling) fullText() string {
-	parts := []string{e.Text}
-	for _, n := range e.Notes {
+func (e Feeling) fullText() string { return withNotes(e.Text, e.Notes) }
+
+func withNotes(text string, notes []Note) string {
+	parts := []string{text}
+	for _, n := range notes {
 		parts = append(parts, n.Text)
 	}
 	return strings.Join(parts, "\n")

@@ -25,10 +25,10 @@ var (
 	removeVerbs = words.NewSet("delete erase remove")
 
 	// leadIn is what may stand before the verb of an order.
-	leadIn   = regexp.MustCompile(`^(?:(?:please|also|and|but|then|now|next|first|finally|so|just|always|maybe|(?:remember|try|be sure|make sure|(?:don't|do not|never) forget) to|i (?:hope|want|ask|need|would like|'d like)(?: that)?|i'd like|you'll|you(?: (?:should|must|can|could|will|might|may|need to|have to|ought to|to))?)\s+)*`)
+	leadIn   = regexp.MustCompile(`^(?:(?:please|also|and|or|but|then|now|next|first|finally|so|just|always|maybe|(?:remember|try|be sure|make sure|(?:don't|do not|never) forget) to|i (?:hope|want|ask|need|would like|'d like)(?: that)?|i'd like|you'll|you(?: (?:should|must|can|could|will|might|may|need to|have to|ought to|to))?)\s+)*`)
 	denial   = regexp.MustCompile(`^(?:do not|don't|dont|never|not(?: to)?|(?:should|must|wo)n't)\s+(?:ever\s+)?`)
 	notOrder = regexp.MustCompile(`^\S+ (?:\d+\b|n\b|(?:\S+ )?(?:is|was|were|are|has|had|went|failed|passed)\b)`)
-	joiner   = regexp.MustCompile(`(?i)[;:,]\s+|\s+\p{Pd}+\s+|—|\s+(?:and|but|then)\s+`)
+	joiner   = regexp.MustCompile(`[;:,]\s+|\s+-+\s+|\s+(?:and|but|then|or)\s+`)
 	opener   = regexp.MustCompile(`^(?:if|when|once|after|before|while|in|for|on|at|tomorrow|today|next|first|finally|then|also|please|whatever|above|dear|successor|todo|note)\b`)
 )
 
@@ -42,50 +42,69 @@ type Action struct {
 
 	Status    string `json:"status"` // matched, not_matched or pending
 	Matched   bool   `json:"matched"`
-	DecidedBy string `json:"decided_by,omitempty"` // the layer: text, hash or structure
+	DecidedBy string `json:"decided_by,omitempty"` // text, hash, structure or silence
 
-	MatchEvidence      string `json:"match_evidence,omitempty"`
-	StateCheck         string `json:"state_check,omitempty"`
-	StateEvidence      string `json:"state_evidence,omitempty"`
-	StructuralCheck    string `json:"structural_check,omitempty"`
-	StructuralEvidence string `json:"structural_evidence,omitempty"`
+	MatchEvidence string `json:"match_evidence,omitempty"`
+	Layers
 }
 
-// orders extracts the imperatives of a bequest. A sentence may hold several.
-func orders(b Bequest) []Action {
-	actions := []Action{}
-	for _, p := range b.Text {
+// orders extracts the imperatives of a bequest, and returns apart the sentences that have none.
+func orders(text []Passage) (actions []Action, unread []Passage) {
+	actions, unread = []Action{}, []Passage{}
+	for _, p := range text {
 		for _, sentence := range words.Sentences(p.Text) {
-			first := len(actions)
-			text := strings.ToLower(strings.TrimRight(strings.NewReplacer("*", "", "`", "", "’", "'").Replace(sentence), ".! "))
-			if strings.HasSuffix(text, "?") {
-				continue
+			found := sentenceOrders(sentence)
+			if len(found) == 0 {
+				unread = append(unread, Passage{Line: p.Line, Text: words.Cut(sentence, 200)})
 			}
-			start, joint := 0, ""
-			for _, cut := range append(joiner.FindAllStringIndex(text, -1), []int{len(text), len(text)}) {
-				clause := markdown.Fold(text[start:cut[0]])
-				a, ok := readOrder(clause)
-				// After a statement, "and check it" is more of the statement.
-				ok = ok && (start == 0 || len(actions) > first || opener.MatchString(text) || joint != " and ")
-				if ok {
-					a.Raw, a.Line = sentence, p.Line
-					actions = append(actions, a)
-				} else if last := len(actions) - 1; last >= first && (joint == " and " || joint == ", ") && len(actions[last].Object) < 120 {
-					actions[last].Object = words.Cut(actions[last].Object+joint+clause, 120)
-				}
-				start, joint = cut[1], text[cut[0]:cut[1]]
+			for _, a := range found {
+				a.Raw, a.Line = words.Cut(sentence, 500), p.Line
+				actions = append(actions, a)
 			}
 		}
+	}
+	return actions, unread
+}
+
+func sentenceOrders(sentence string) (actions []Action) {
+	text := strings.ToLower(strings.TrimRight(markdown.Fold(strings.ReplaceAll(sentence, "—", " — ")), ".! "))
+	if strings.HasSuffix(text, "?") {
+		return nil
+	}
+	start, joint := 0, ""
+	for _, cut := range append(joiner.FindAllStringIndex(text, -1), []int{len(text), len(text)}) {
+		clause := strings.TrimSpace(text[start:cut[0]])
+		a, ok := readOrder(clause)
+		last := len(actions) - 1
+		listed := last >= 0 && (joint == ", " || joint == " and " || joint == " or ")
+		switch {
+		// After a statement, "and check it" is more of the statement.
+		case ok && (last >= 0 || opener.MatchString(text) || joint != " and " && joint != " or "):
+			// In "don't edit, close or delete it", the denial and the object belong to every verb.
+			if listed && actions[last].IsNegative && (actions[last].Object == "" || joint == " or ") {
+				a.IsNegative = true
+			}
+			for i := last; listed && a.Object != "" && i >= 0 && actions[i].Object == "" && actions[i].IsNegative == a.IsNegative; i-- {
+				actions[i].Object = a.Object
+			}
+			actions = append(actions, a)
+		case listed && len(actions[last].Object) < 120:
+			actions[last].Object = words.Cut(actions[last].Object+joint+clause, 120)
+		}
+		start, joint = cut[1], text[cut[0]:cut[1]]
 	}
 	return actions
 }
 
 func readOrder(clause string) (Action, bool) {
-	rest := clause[len(leadIn.FindString(clause)):]
+	lead := leadIn.FindString(clause)
+	rest := clause[len(lead):]
+	// After "please" or "you must", any word is a verb.
+	plain := strings.HasSuffix(lead, "please ") || strings.HasSuffix(lead, "you must ") || strings.HasSuffix(lead, "you should ")
 	denied := denial.FindString(rest)
 	rest = rest[len(denied):]
 	verb, object, _ := strings.Cut(rest, " ")
-	if denied == "" && (!slices.Contains(commandVerbs, verb) || notOrder.MatchString(rest)) || verb == "" {
+	if denied == "" && !plain && (!slices.Contains(commandVerbs, verb) || notOrder.MatchString(rest)) || verb == "" {
 		return Action{}, false
 	}
 	a := Action{Verb: verb, Object: words.Cut(object, 120), IsNegative: denied != "" || leaveVerbs.Has(verb)}

@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"github.com/anchor-harness/anchor/continuity/internal/markdown"
+	"github.com/anchor-harness/anchor/continuity/internal/words"
 )
 
 // grammar is what distinguishes one kind of file from the others.
@@ -17,6 +18,9 @@ type grammar struct {
 	isEntry func(title string, nested bool) bool
 	// greedy entries run on through headings of their own level.
 	greedy bool
+	// resembles, if set, reports whether a line that starts no entry looks
+	// as if it was meant to, in a file whose entries are headings of a level.
+	resembles func(l markdown.Line, level uint8) bool
 }
 
 // section is a heading with the lines up to the next section.
@@ -25,7 +29,9 @@ type section struct {
 	title string        // folded
 	body  []markdown.Line
 	role  role
-	under string // an entry's enclosing heading, folded and in lower case
+	// unfilledTitle marks a template section that stands outside the instructions.
+	unfilledTitle bool
+	under         string // an entry's enclosing heading, folded and in lower case
 }
 
 type role int
@@ -120,7 +126,7 @@ func (f *File) outline(g grammar) []section {
 		inside := instruction > 0 && l.Level > instruction
 		switch isEntry := g.isEntry(next.title, nested); {
 		case isEntry && inside && samples, (isEntry || !nested) && unfilledTitle.MatchString(next.title):
-			next.role = templateSection
+			next.role, next.unfilledTitle = templateSection, !inside
 		case isEntry:
 			next.role, next.under, instruction = entrySection, under, 0
 		case nested:
@@ -155,9 +161,13 @@ func (f *File) sortSections(g grammar) (entries []section) {
 			s.role = templateSection
 		case s.role == entrySection:
 			entries = append(entries, *s)
+		case s.unfilledTitle:
+			if !strings.Contains(s.title, "[") && slices.ContainsFunc(s.body, isOwnText) {
+				f.problem(Warning, "unfilled-title", s.head.Number, "%q has text of its own, but is not read as an entry until its heading is filled in", s.head.Text)
+			}
 		case s.role == templateSection:
-			if g.isEntry(s.title, false) && slices.ContainsFunc(s.body, isContent) {
-				f.problem(Info, "skipped-sample", s.head.Number, "%q was read as a template's sample; if it is real, give it a date and move it out of the instructions", s.head.Text)
+			if g.isEntry(s.title, false) && !unfilledTitle.MatchString(s.title) && slices.ContainsFunc(s.body, isContent) {
+				f.problem(Info, "skipped-sample", s.head.Number, "%q was read as a template's sample; if it is real, move it out of the instructions", s.head.Text)
 			}
 		case f.stray == 0 && (s.head.Level > 1 || !templated):
 			if i := slices.IndexFunc(s.body, func(l markdown.Line) bool { return !l.Quoted && isContent(l) }); i >= 0 {
@@ -168,7 +178,34 @@ func (f *File) sortSections(g grammar) (entries []section) {
 			}
 		}
 	}
+	if len(entries) > 0 && g.resembles != nil {
+		f.findLookalikes(g, entries[len(entries)-1].head.Level)
+	}
 	return entries
+}
+
+// isOwnText is isContent, less the sentences that lead up to a placeholder or sign with one.
+func isOwnText(l markdown.Line) bool {
+	return isContent(l) && !strings.HasSuffix(l.Text, "]") && !signature.MatchString(strings.TrimSpace(l.Raw))
+}
+
+// findLookalikes reports what was meant as an entry, which would otherwise pass unseen among the good ones.
+func (f *File) findLookalikes(g grammar, level uint8) {
+	check := func(l markdown.Line) {
+		if g.resembles(l, level) {
+			f.problem(Warning, "unrecognised-entry", l.Number, "%q is not read as an entry; head it like the others", words.Cut(l.Text, 80))
+		}
+	}
+	for _, s := range f.sections {
+		if s.role == plainSection {
+			check(s.head)
+		}
+		for _, l := range s.body {
+			if s.role != templateSection {
+				check(l)
+			}
+		}
+	}
 }
 
 // Passage is a paragraph or bullet.

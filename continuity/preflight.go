@@ -2,12 +2,14 @@ package continuity
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/anchor-harness/anchor/continuity/internal/markdown"
+	"github.com/anchor-harness/anchor/continuity/internal/words"
 )
 
 // Level is the outcome of one preflight check.
@@ -65,8 +67,13 @@ func (a *Agent) Preflight(name string) PreflightReport {
 		p.add(Warn, "UNAPPLIED", file, 0, unappliedAdvice)
 	}
 	for _, f := range a.Files() {
-		if f.doc.Unclosed > 0 {
-			p.add(Warn, "HIDDEN-TEXT", f.Path, f.doc.Unclosed, "a code fence or comment opens here and never closes")
+		for _, problem := range f.problems {
+			if problem.Severity == Warning {
+				p.add(Warn, strings.ToUpper(problem.Code), f.Path, problem.Line, "%s", problem.Message)
+			}
+		}
+		if f.Path != a.Log.Path && a.erased(f) {
+			p.add(Warn, "ERASED", f.Path, 0, "it "+erasedAdvice, f.State)
 		}
 	}
 	var ok bool
@@ -111,6 +118,13 @@ func (p *preflight) checkSequence() {
 		}
 		previous = r
 	}
+	if t, ok := p.unlogged(); ok {
+		code := "L-BEHIND"
+		if t.Run != NoRun && previous.Run != NoRun && t.Run > previous.Run+1 {
+			code += "-SEVERE"
+		}
+		p.add(Fail, code, t.file, t.line, "it records %s, but the log ends at %s", t.Stamp, p.last.Stamp)
+	}
 	if previous.Run == NoRun {
 		p.add(Skip, "L-UNNUMBERED", p.Log.Path, p.last.Line, "the runs have no numbers, so a lost one leaves no gap")
 	} else if len(p.report.Findings) == found {
@@ -118,99 +132,111 @@ func (p *preflight) checkSequence() {
 	}
 }
 
-// lag is how many runs an entry is behind the log: negative if it is ahead. Without run numbers it goes by dates.
-func (p *preflight) lag(e Entry) int {
-	if e.Run != NoRun && p.last.Run != NoRun {
-		return int(p.last.Run - e.Run)
+// lag is how many runs the last of a file's entries is behind the log: negative if it is ahead.
+// Without run numbers it goes by dates, and a day's runs need an entry each.
+func (p *preflight) lag(entries ...Entry) (runs int, known bool) {
+	switch e := entries[len(entries)-1]; {
+	case e.Run != NoRun && p.last.Run != NoRun:
+		return int(p.last.Run - e.Run), true
+	case e.Date == "" || p.last.Date == "":
+		return 0, false
+	case e.Date > p.last.Date:
+		return -1, true
+	case e.Date < p.last.Date:
+		return count(p.Log.Entries, func(r Run) bool { return r.Date > e.Date }), true
 	}
-	if p.last.Date != "" && e.Date > p.last.Date {
-		return -1
+	sameDay := func(e Entry) bool { return e.Date == p.last.Date }
+	if count(entries, sameDay) < count(p.Log.Entries, func(r Run) bool { return sameDay(r.Entry) }) {
+		return 1, true
 	}
-	return count(p.Log.Entries, func(r Run) bool { return r.Date > e.Date })
+	return 0, true
 }
 
 func (p *preflight) checkBequest() {
-	f := p.Bequest.File
-	if f.State == Missing {
-		p.add(Skip, "B-UNUSED", f.Path, 0, "there is no bequest, which is optional")
+	if p.Bequest.State == Missing {
+		p.add(Skip, "B-UNUSED", p.Bequest.Path, 0, "there is no bequest, which is optional")
 		return
 	}
-	if len(p.Bequest.Entries) > 0 {
-		p.report.BequestLast = &tail(inOrder(p.Bequest.Entries), 1)[0].Entry
+	var entries []Entry
+	for _, b := range p.Bequest.Entries {
+		entries = append(entries, b.Entry)
 	}
-	if e := p.report.BequestLast; e != nil && p.lag(*e) < 0 {
-		code := "L-BEHIND"
-		if p.lag(*e) < -1 {
-			code += "-SEVERE"
-		}
-		p.add(Fail, code, f.Path, e.Line, "the bequest reaches %s, but the log ends at %s", e.Stamp, p.last.Stamp)
-		return
-	}
-	p.compare("B", f, p.report.BequestLast, Warn)
+	p.report.BequestLast = p.compare("B", p.Bequest.File, inOrder(entries), "entry", Warn)
 }
 
-// compare reports on a file that should have an entry for the log's latest run.
-func (p *preflight) compare(prefix string, f File, e *Entry, ifNone Level) {
-	lag := 0
-	if e != nil {
-		lag = p.lag(*e)
+// compare reports on a file that should have an entry for the log's latest run, and returns its last one.
+func (p *preflight) compare(prefix string, f File, entries []Entry, what string, ifNone Level) (e *Entry) {
+	lag, known := 0, false
+	if len(entries) > 0 {
+		e = &entries[len(entries)-1]
+		lag, known = p.lag(entries...)
 	}
 	switch {
 	case !f.usable():
 		p.add(Fail, prefix+"-MISSING", f.Path, f.stray, "it %s", f.condition())
-	case (e == nil || lag > 0) && p.leftOut(f.Path):
+	case (!known || lag > 0) && p.leftOut(f.Path):
 		p.add(Skip, prefix+"-LEFT-OUT", f.Path, 0, "the shutdown of %s finished, and had nothing for this file", p.last.Stamp)
 	case e == nil:
-		p.add(ifNone, prefix+"-MISSING", f.Path, 0, "it has no entry of this agent's, and the log reaches %s", p.last.Stamp)
+		p.add(ifNone, prefix+"-MISSING", f.Path, 0, "it has no %s, and the log reaches %s", what, p.last.Stamp)
+	case !known:
+		p.add(Warn, prefix+"-UNKNOWN", f.Path, e.Line, "the last %s has neither a run number nor a date in common with the log", what)
 	case lag == 0:
-		p.add(Pass, prefix+"-OK", f.Path, e.Line, "it reaches %s", p.last.Stamp)
+		p.add(Pass, prefix+"-OK", f.Path, e.Line, "the last %s is from %s", what, p.last.Stamp)
 	case lag < 0:
 		p.add(Warn, prefix+"-AHEAD", f.Path, e.Line, "it reaches %s, but the log ends at %s", e.Stamp, p.last.Stamp)
 	case lag == 1:
-		p.add(Warn, prefix+"-BEHIND-1", f.Path, e.Line, "it has nothing from %s, which may have died while shutting down", p.last.Stamp)
+		p.add(Warn, prefix+"-BEHIND-1", f.Path, e.Line, "it has no %s from %s, which may have died while shutting down", what, p.last.Stamp)
 	default:
-		p.add(Fail, prefix+"-BEHIND-MANY", f.Path, e.Line, "it ends at %s, %d runs behind the log", e.Stamp, lag)
+		p.add(Fail, prefix+"-BEHIND-MANY", f.Path, e.Line, "the last %s is from %s, %d runs behind the log", what, e.Stamp, lag)
 	}
+	return e
 }
 
 func (p *preflight) checkShared(name string) {
 	if name == "" {
-		name = p.sharedAuthor()
+		authors := p.sharedAuthors()
+		if len(authors) > 1 {
+			p.add(Warn, "S-WHOSE", p.Shared.Path, 0, "this agent may be %s; name it with --agent, or sign the bequest", words.Cut(strings.Join(authors, " or "), 200))
+			return
+		}
+		name = append(authors, p.Name())[0]
 	}
-	var own *Entry
-	for i, u := range p.Shared.Entries {
-		if strings.EqualFold(u.Author, name) && (own == nil || !own.after(u.Stamp)) {
-			own = &p.Shared.Entries[i].Entry
+	var own []Entry
+	for _, u := range p.Shared.Entries {
+		if strings.EqualFold(u.Author, name) {
+			own = append(own, u.Entry)
 		}
 	}
-	p.report.SharedLast = own
-	p.compare("S", p.Shared.File, own, Fail)
+	if !slices.ContainsFunc(own, func(e Entry) bool { return e.Run != NoRun }) {
+		slices.SortStableFunc(own, func(a, b Entry) int { return strings.Compare(a.Date, b.Date) })
+	}
+	p.report.SharedLast = p.compare("S", p.Shared.File, inOrder(own), fmt.Sprintf("entry by %q", name), Fail)
 }
 
-// sharedAuthor infers the agent's name in the shared file: the one that signs
-// its bequests, or else the one whose entries best line up with the log.
-func (p *preflight) sharedAuthor() string {
+// sharedAuthors lists who this agent may be in the shared file, if its own name is not there: those
+// whose entries have the log's run numbers and dates. Dates alone count only for an agent that never signs.
+func (p *preflight) sharedAuthors() []string {
 	name := p.Name()
 	logged := map[Stamp]bool{}
 	for _, r := range p.Log.Entries {
 		logged[Stamp{Run: r.Run, Date: r.Date}], logged[Stamp{Run: NoRun, Date: r.Date}] = true, true
 	}
-	best, matches := "", map[string]int{}
+	byRun, byDate := map[string]bool{}, map[string]bool{}
 	for _, u := range p.Shared.Entries {
-		author := strings.ToLower(u.Author)
-		if strings.EqualFold(author, name) {
-			return name
-		}
-		if logged[Stamp{Run: u.Run, Date: u.Date}] {
-			if matches[author]++; u.Run != NoRun {
-				matches[author]++ // run and date together are the stronger sign
-			}
-		}
-		if best == "" || matches[author] > matches[best] {
-			best = author
+		switch {
+		case strings.EqualFold(u.Author, name):
+			return nil
+		case !logged[Stamp{Run: u.Run, Date: u.Date}]:
+		case u.Run != NoRun:
+			byRun[strings.ToLower(u.Author)] = true
+		default:
+			byDate[strings.ToLower(u.Author)] = true
 		}
 	}
-	return best
+	if len(byRun) == 0 && signer(p.Bequest, p.receipts) == "" {
+		byRun = byDate
+	}
+	return slices.Sorted(maps.Keys(byRun))
 }
 
 func (p *preflight) checkOutput() {
@@ -259,11 +285,14 @@ func (p *preflight) checkDigest() {
 			p.report.StateUpdated, file = e, name
 		}
 	}
-	switch e := p.report.StateUpdated; {
-	case e == nil:
-	case p.lag(*e) > 0:
+	e := p.report.StateUpdated
+	if e == nil {
+		return
+	}
+	switch lag, known := p.lag(*e); {
+	case lag > 0 || !known:
 		p.add(Warn, "ST-STALE", file, e.Line, "the digest is from %s, and the log reaches %s", e.Stamp, p.last.Stamp)
-	case p.lag(*e) < 0:
+	case lag < 0:
 		p.add(Warn, "ST-AHEAD", file, e.Line, "the digest is from %s, but the log ends at %s", e.Stamp, p.last.Stamp)
 	default:
 		p.add(Pass, "ST-OK", file, e.Line, "the digest is from %s", e.Stamp)
@@ -305,7 +334,7 @@ func (p *preflight) checkLaterActivity() {
 		case !f.usable():
 			p.add(Warn, "QM-UNKNOWN", f.Path, f.stray, "it %s", f.condition())
 		case snapshot != nil:
-			if snapshot.Files[f.Path] != hashFile(f) {
+			if snapshot.Files[f.Path] != hashText(f.text) {
 				p.add(Warn, "QM-AFTER-BEQ", f.Path, 0, "it has changed since %s ended, perhaps in a run that left no record", p.last.Stamp)
 			}
 		case f.Path != p.Wants.Path && f.modified.Sub(p.Log.modified) > 8*time.Hour:

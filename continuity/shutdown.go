@@ -24,8 +24,7 @@ type Closing struct {
 	// Run makes a shutdown safe to repeat at any later time. Zero means the next run.
 	Run  int    `json:"run,omitempty"`
 	Date string `json:"date,omitempty"` // of a run that is recorded late; default today, in UTC
-	// Agent signs the shared entry and the bequest. The default is the latest
-	// bequest's signer, and failing that the directory's name.
+	// Agent signs the shared entry and the bequest. The default is [Agent.Name].
 	Agent string `json:"agent,omitempty"`
 
 	Did      []string `json:"did"`
@@ -119,28 +118,36 @@ func (c Closing) validate() error {
 var notInName = regexp.MustCompile(`[,\[\]<>\s\pC]+`)
 
 func signerName(name string) string {
-	return fmt.Sprintf("%.60s", strings.TrimSpace(notInName.ReplaceAllString(name, " ")))
+	return strings.TrimSpace(fmt.Sprintf("%.60s", strings.TrimSpace(notInName.ReplaceAllString(name, " "))))
 }
 
-// Name is what the agent calls itself: the latest bequest's signer, or else the directory's name.
-func (a *Agent) Name() string { return agentName(a.Bequest, a.Dir) }
+// Name is what the agent calls itself: the latest bequest's signer, the name
+// given to the latest shutdown, or else the directory's name.
+func (a *Agent) Name() string { return agentName(a.Bequest, a.receipts, a.Dir) }
 
-func agentName(bequests Part[Bequest], dir string) string {
-	return cmp.Or(signer(bequests), signerName(filepath.Base(dir)), "agent")
+func agentName(bequests Part[Bequest], receipts []Receipt, dir string) string {
+	if name := cmp.Or(signer(bequests, receipts), signerName(filepath.Base(dir))); hasWords(name) {
+		return name
+	}
+	return "agent"
 }
 
-func signer(bequests Part[Bequest]) string {
+func signer(bequests Part[Bequest], receipts []Receipt) string {
 	for _, b := range slices.Backward(bequests.Entries) {
 		if b.Signer != "" {
 			return signerName(b.Signer)
 		}
 	}
-	return ""
+	if len(receipts) == 0 {
+		return ""
+	}
+	return signerName(receipts[len(receipts)-1].Agent)
 }
 
 // Receipt records a finished shutdown.
 type Receipt struct {
 	Run      RunNumber `json:"run"`
+	Agent    string    `json:"agent"`
 	Files    []string  `json:"files"` // in the order written
 	Warnings []string  `json:"warnings,omitempty"`
 	Digest   string    `json:"digest"` // of the request
@@ -214,14 +221,18 @@ func (d directory) plan(c Closing, log Part[Run], now time.Time) (*journal, erro
 	if highest == NoRun {
 		highest = RunNumber(len(log.Entries))
 	}
+	receipts := d.receipts()
+	for _, r := range receipts { // a run that the log has lost keeps its number, and shows as a gap
+		highest = max(highest, r.Run)
+	}
 	run := cmp.Or(RunNumber(c.Run), highest+1)
 	if hasRun(log, run) {
 		return nil, fmt.Errorf("%s already has Run %d, with other text; the next run is %d", d.log, run, highest+1)
 	}
 	if c.Agent == "" {
-		c.Agent = agentName(parseBequest(d.read(d.bequest)), d.root)
+		c.Agent = agentName(parseBequest(d.read(d.bequest)), receipts, d.root)
 	}
-	j := &journal{Version: formatVersion, Closing: c, Stamp: stampAt(run, now), Backfill: run < highest, Receipt: Receipt{Run: run}}
+	j := &journal{Version: formatVersion, Closing: c, Stamp: stampAt(run, now), Backfill: run < highest, Receipt: Receipt{Run: run, Agent: c.Agent}}
 	if c.Date != "" && c.Date != j.Stamp.Date {
 		j.Stamp.Date, j.Stamp.Clock = c.Date, ""
 	}

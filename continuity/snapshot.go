@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
@@ -41,12 +42,12 @@ type Structure struct {
 type EntryState struct {
 	Status       string `json:"status"`
 	Developments int    `json:"dev_count,omitempty"`
-	Hash         string `json:"hash"`
+	FileHash            // of its text, with its notes or developments
 }
 
 func hashOf(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
 
-func hashFile(f File) FileHash { return FileHash{hashOf(f.text), len(f.text)} }
+func hashText(text string) FileHash { return FileHash{hashOf(text), len(text)} }
 
 func (s Seed) status() string {
 	if s.Developed {
@@ -64,13 +65,13 @@ func (a *Agent) snapshot(run RunNumber, now time.Time) Snapshot {
 	s := Snapshot{formatVersion, run, now.UTC().Truncate(time.Second), map[string]FileHash{}, map[string]Structure{}, map[string]string{}}
 	for _, f := range a.innerFiles() {
 		if f.exists() {
-			s.Files[f.Path] = hashFile(f)
+			s.Files[f.Path] = hashText(f.text)
 		}
 	}
 	if a.Mull.usable() {
 		entries := map[string]EntryState{}
 		for _, e := range a.Mull.Entries {
-			state := EntryState{Status: "closed", Hash: hashOf(e.fullText())}
+			state := EntryState{Status: "closed", FileHash: hashText(e.fullText())}
 			if e.Open {
 				state.Status = "open"
 			}
@@ -81,7 +82,7 @@ func (a *Agent) snapshot(run RunNumber, now time.Time) Snapshot {
 	if a.Incubator.usable() {
 		entries := map[string]EntryState{}
 		for _, e := range a.Incubator.Entries {
-			entries[e.ID] = EntryState{e.status(), len(e.Developments), hashOf(e.Text)}
+			entries[e.ID] = EntryState{e.status(), len(e.Developments), hashText(withNotes(e.Text, e.Developments))}
 			s.SeedStatuses[e.ID] = e.status()
 		}
 		s.Structures[a.Incubator.Path] = Structure{"incubator", entries}
@@ -156,7 +157,12 @@ func (h history) with(s Snapshot) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return marshal(tail(append(h.raw, raw), keptSnapshots))
+	// A run keeps its first snapshot and its latest, so that repeats cannot push the first one out.
+	kept := h.raw
+	if n := len(kept); n > 1 && s.Run != NoRun && h.snapshots[n-1].Run == s.Run && h.snapshots[n-2].Run == s.Run {
+		kept = kept[:n-1]
+	}
+	return marshal(tail(append(slices.Clip(kept), raw), keptSnapshots))
 }
 
 func marshal[T any](v T) ([]byte, error) {

@@ -103,7 +103,9 @@ func readWant(s section, lines []markdown.Line) (w Want, marked bool) {
 		}
 		w.end = l.Number
 	}
-	if joined := strings.Join(text, " "); !isPlaceholder(joined) && (!undated || w.Updated != "" || !sampleTitle.MatchString(joined)) {
+	joined := strings.Join(text, " ")
+	sample := undated && w.Updated == "" && (sampleTitle.MatchString(joined) || strings.HasSuffix(joined, "]"))
+	if !sample && !isPlaceholder(joined) {
 		w.Text = markdown.Unescape(joined)
 	}
 	return w, m[0] != ""

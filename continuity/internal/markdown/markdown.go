@@ -108,7 +108,7 @@ func Parse(source string) Document {
 }
 
 var (
-	tightHeading = regexp.MustCompile(`^(#{2,6})(\pL)`)
+	tightHeading = regexp.MustCompile(`^(#{2,6})([\pL\[])`)
 	dashBullet   = regexp.MustCompile(`^(\s*)[\p{Pd}•−] `)
 )
 
