@@ -39,6 +39,7 @@ func (r *run) start(ctx context.Context, t task) <-chan struct{} {
 
 // supervise starts an actor again after each error or kill, as a queue or an init system would.
 func (r *run) supervise(ctx context.Context, name string, t task, asProcess bool) {
+	defer r.outage.ended(name)
 	again := faults.None
 	for starts := 1; ctx.Err() == nil; starts++ {
 		r.record(history.Event{Type: history.Started, Actor: name, Job: t.Job.ID, Count: starts, Fault: string(again)})
@@ -72,7 +73,9 @@ func (r *run) supervise(ctx context.Context, name string, t task, asProcess bool
 		case starts >= maxStarts:
 			r.record(history.Event{Type: history.Stuck, Actor: name, Job: t.Job.ID, Detail: fmt.Sprintf("it was started %d times", starts)})
 			return
-		case !l.dead.Load():
+		case l.dead.Load() && r.scenario.Downtime > 0:
+			_ = protocol.SystemClock{}.Sleep(ctx, r.scenario.Downtime)
+		case !l.dead.Load() && !r.outage.await(ctx):
 			_ = protocol.SystemClock{}.Sleep(ctx, time.Duration(starts)*r.settings.Timeout/maxStarts)
 		}
 	}
@@ -129,7 +132,9 @@ func (l *life) Enter(step faults.Step) (faults.Kind, error) {
 	if err := l.alive(); err != nil {
 		return faults.None, err
 	}
+	step.OwnServer = l.outage != nil
 	fault := l.decide(l.name, step)
+	l.outage.enter(l, step, fault)
 	switch fault {
 	case faults.KillBefore:
 		l.kill(step, fault)

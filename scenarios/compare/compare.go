@@ -5,7 +5,6 @@ package compare
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"strconv"
 	"sync"
@@ -13,13 +12,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/anchor-harness/anchor/internal/testdb"
 	"github.com/anchor-harness/anchor/protocol/stores"
 	"github.com/anchor-harness/anchor/scenarios/check"
 	"github.com/anchor-harness/anchor/scenarios/replay"
 	"github.com/anchor-harness/anchor/scenarios/report"
 	"github.com/anchor-harness/anchor/scenarios/subject"
-	"github.com/anchor-harness/anchor/scenarios/tables"
 )
 
 // Runner is this runner's name in a replay line.
@@ -33,6 +30,8 @@ type Options struct {
 	// DB is a SQLite path or a postgres:// URL; empty means a temporary file.
 	// Each run works in a scratch file or schema, which it drops.
 	DB string
+	// Server, if set, takes the place of DB, and lets scenarios break it.
+	Server Server
 	// Seed seeds the subjects' randomness.
 	Seed uint64
 	// Parallel is how many runs go at once; 0 means DefaultParallel.
@@ -41,6 +40,9 @@ type Options struct {
 	Budget time.Duration
 	// Progress, if set, is told of each finished run, one call at a time.
 	Progress func(done, total int)
+
+	// serverInUse gives a run that breaks the server sole use of it.
+	serverInUse *sync.RWMutex
 }
 
 var errBudget = errors.New("the time budget ran out")
@@ -58,6 +60,12 @@ func Run(ctx context.Context, subjects []subject.Subject, scenarios []Scenario, 
 			return nil, err
 		}
 	}
+	for _, scenario := range scenarios {
+		if err := scenario.checkServerFaults(options.Server); err != nil {
+			return nil, err
+		}
+	}
+	options.serverInUse = new(sync.RWMutex)
 	if options.Parallel < 1 {
 		options.Parallel = DefaultParallel
 	}
@@ -98,7 +106,7 @@ func Run(ctx context.Context, subjects []subject.Subject, scenarios []Scenario, 
 func runOne(ctx context.Context, s subject.Subject, scenario Scenario, options Options) (report.Result, error) {
 	r := newRun(s, scenario, options.Seed)
 	var evidence check.Run
-	err := withDatabase(ctx, options.DB, func(db stores.DB, target string) (err error) {
+	err := r.withDatabase(ctx, options, func(db stores.DB, target string) (err error) {
 		evidence, err = r.play(ctx, db, target)
 		return err
 	})
@@ -115,28 +123,4 @@ func runOne(ctx context.Context, s subject.Subject, scenario Scenario, options O
 		{Name: "seed", Value: strconv.FormatUint(options.Seed, 10)},
 	}}.String()
 	return result, err
-}
-
-func withDatabase(ctx context.Context, target string, use func(db stores.DB, target string) error) (err error) {
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	scratch, err := testdb.NewScratch(ctx, target)
-	if err != nil {
-		return err
-	}
-	defer func() {
-		if dropErr := scratch.Drop(); dropErr != nil && err == nil {
-			err = fmt.Errorf("drop the scratch database: %w", dropErr)
-		}
-	}()
-	db, err := stores.Open(ctx, scratch.Target)
-	if err != nil {
-		return err
-	}
-	defer db.Close()
-	if err := (tables.SQL{DB: db}).Create(ctx); err != nil {
-		return err
-	}
-	return use(db, scratch.Target)
 }

@@ -43,6 +43,7 @@ type run struct {
 
 	actors  sync.WaitGroup
 	barrier *barrier
+	outage  *outage
 	// abort ends the run because the harness itself has failed.
 	abort context.CancelCauseFunc
 
@@ -57,6 +58,8 @@ type run struct {
 	// watching makes reads of the records, and their events, happen one at a time.
 	watching sync.Mutex
 	seen     map[string]history.Event
+	// blind says that the database has been taken away, so nothing can be read.
+	blind bool
 }
 
 func newRun(s subject.Subject, scenario Scenario, seed uint64) *run {
@@ -205,6 +208,9 @@ func (r *run) calm(ctx context.Context) {
 func (r *run) observe(ctx context.Context, jobs []subject.Job) (records subject.Records) {
 	r.watching.Lock()
 	defer r.watching.Unlock()
+	if r.blind {
+		return subject.Records{}
+	}
 	err := protect(func() (err error) {
 		records, err = r.subject.Records(ctx, r.plainEnv(), jobs)
 		return err
@@ -234,7 +240,7 @@ func (r *run) observe(ctx context.Context, jobs []subject.Job) (records subject.
 func (r *run) record(event history.Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	event.At = r.now()
+	event.At, event.Err = r.now(), r.outage.brief(event.Err)
 	r.history = append(r.history, event)
 }
 

@@ -17,6 +17,7 @@ const (
 	Thawed    Type = "thawed"    // it was allowed to go on
 	Delivered Type = "delivered" // a Step that was held back arrived
 	Observed  Type = "observed"  // the harness read a new Status for a Job in the subject's records
+	Database  Type = "database"  // a Fault did to the database server what Detail says
 	Calm      Type = "calm"      // no more faults from here on
 	Stuck     Type = "stuck"     // an actor's steps or restarts ran out
 )

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/anchor-harness/anchor/internal/testdb"
+	"github.com/anchor-harness/anchor/internal/testdb/container"
 )
 
 // Unavailable skips the test for want of name, or fails it if ANCHOR_REQUIRE, a
@@ -37,6 +38,10 @@ func Postgres(t testing.TB) string {
 	t.Helper()
 	if url := os.Getenv("ANCHOR_TEST_POSTGRES"); url != "" {
 		return url
+	}
+	// The image comes before the installed programs, which may lack pgvector.
+	if container.AtHand(t.Context(), container.Postgres) == nil {
+		return urlOf(t, sharedPostgres)
 	}
 	needBinaries(t)
 	server, err := sharedServer()
