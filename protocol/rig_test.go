@@ -94,7 +94,7 @@ func (r *rig) Now() time.Time {
 }
 
 func (r *rig) Sleep(ctx context.Context, d time.Duration) error {
-	r.pass(d)
+	r.now = r.Now().Add(d)
 	return ctx.Err()
 }
 
