@@ -5,6 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/printer"
+	"go/token"
 	"io/fs"
 	"os"
 	"path"
@@ -19,15 +23,18 @@ import (
 
 const gremlinsModule = "github.com/go-gremlins/gremlins/cmd/gremlins@v0.6.0"
 
+// Examples run even after -failfast has stopped the tests, and one that hangs would turn a kill into a timeout.
+const skipExamples = "-skip=^Example"
+
 // swaps is what gremlins puts in an operator's place, for each kind of mutant that is on.
-var swaps = map[string]map[string]string{
-	"ARITHMETIC_BASE":       {"+": "-", "-": "+", "*": "/", "/": "*", "%": "*"},
-	"CONDITIONALS_BOUNDARY": {">=": ">", ">": ">=", "<=": "<", "<": "<="},
-	"CONDITIONALS_NEGATION": {"==": "!=", "!=": "==", ">=": "<", ">": "<=", "<=": ">", "<": ">="},
-	"INCREMENT_DECREMENT":   {"++": "--", "--": "++"},
-	"INVERT_ASSIGNMENTS":    {"+=": "-=", "-=": "+=", "*=": "/=", "/=": "*=", "%=": "%="},
-	"INVERT_LOGICAL":        {"&&": "||", "||": "&&"},
-	"INVERT_LOOPCTRL":       {"break": "continue", "continue": "break"},
+var swaps = map[string]map[token.Token]token.Token{
+	"ARITHMETIC_BASE":       {token.ADD: token.SUB, token.SUB: token.ADD, token.MUL: token.QUO, token.QUO: token.MUL, token.REM: token.MUL},
+	"CONDITIONALS_BOUNDARY": {token.GEQ: token.GTR, token.GTR: token.GEQ, token.LEQ: token.LSS, token.LSS: token.LEQ},
+	"CONDITIONALS_NEGATION": {token.EQL: token.NEQ, token.NEQ: token.EQL, token.GEQ: token.LSS, token.GTR: token.LEQ, token.LEQ: token.GTR, token.LSS: token.GEQ},
+	"INCREMENT_DECREMENT":   {token.INC: token.DEC, token.DEC: token.INC},
+	"INVERT_ASSIGNMENTS":    {token.ADD_ASSIGN: token.SUB_ASSIGN, token.SUB_ASSIGN: token.ADD_ASSIGN, token.MUL_ASSIGN: token.QUO_ASSIGN, token.QUO_ASSIGN: token.MUL_ASSIGN, token.REM_ASSIGN: token.REM_ASSIGN},
+	"INVERT_LOGICAL":        {token.LAND: token.LOR, token.LOR: token.LAND},
+	"INVERT_LOOPCTRL":       {token.BREAK: token.CONTINUE, token.CONTINUE: token.BREAK},
 }
 
 // Gremlins runs gremlins on one package, without those below it, and returns
@@ -49,7 +56,7 @@ func Gremlins(ctx context.Context, root, pkg string) (Score, error) {
 		return Score{}, err
 	}
 	// This also fills the build cache, so that gremlins' timeout follows from the tests' own time.
-	runner := &Runner{Dir: tree, Flags: []string{"-cover"}, Timeout: 10 * time.Minute}
+	runner := &Runner{Dir: tree, Flags: []string{"-cover", skipExamples}, Timeout: 10 * time.Minute}
 	if err := runner.test(ctx, "./"+pkg, "", nil); err != nil {
 		return Score{}, fmt.Errorf("%w: %w", ErrBaseline, err)
 	}
@@ -57,7 +64,7 @@ func Gremlins(ctx context.Context, root, pkg string) (Score, error) {
 	if err != nil {
 		return Score{}, err
 	}
-	return (&Runner{Dir: tree}).score(ctx, pkg, report)
+	return (&Runner{Dir: tree, Flags: []string{skipExamples}}).score(ctx, pkg, report)
 }
 
 // copyModule leaves out other packages' tests, which gremlins would run for coverage.
@@ -89,8 +96,8 @@ func unleash(ctx context.Context, work, tree, pkg string) (report []byte, err er
 		return nil, fmt.Errorf("install gremlins: %w\n%s", err, output)
 	}
 	reportPath := filepath.Join(work, "report.json")
-	output, err := goCommand(ctx, tree, "", filepath.Join(work, "gremlins"), "unleash", "./"+pkg,
-		"--output", reportPath, "--exclude-files", "/", "--timeout-coefficient", "30",
+	output, err := goCommand(ctx, tree, skipExamples, filepath.Join(work, "gremlins"), "unleash", "./"+pkg,
+		"--output", reportPath, "--exclude-files", "/", "--timeout-coefficient", "10",
 		"--workers", strconv.Itoa(runtime.GOMAXPROCS(0)),
 		// Inverting negatives would only repeat the swap of - for +.
 		"--invert-logical", "--invert-assignments", "--invert-loopctrl", "--invert-negatives=false",
@@ -169,21 +176,45 @@ func (r *Runner) review(ctx context.Context, tally *tally, file string, g gremli
 	return tally.add(Survivor{File: file, Line: g.Line, Column: g.Column, Code: line}, outcome)
 }
 
-// apply returns the source with the mutant's operator swapped, and the line that changed.
+// apply returns the source with the mutant's operator swapped, and the line that
+// changed. Like gremlins, it swaps in the syntax tree, where the operands stay the same.
 func (g gremlin) apply(source string) (mutated, line string, err error) {
-	lines := strings.SplitAfter(source, "\n")
-	if g.Line >= 1 && g.Line <= len(lines) && g.Column >= 1 && g.Column <= len(lines[g.Line-1]) {
-		before, rest := lines[g.Line-1][:g.Column-1], lines[g.Line-1][g.Column-1:]
-		operator := ""
-		for candidate := range swaps[g.Type] {
-			if strings.HasPrefix(rest, candidate) && len(candidate) > len(operator) {
-				operator = candidate
-			}
+	files := token.NewFileSet()
+	file, err := parser.ParseFile(files, "", source, parser.ParseComments)
+	if err != nil {
+		return "", "", err
+	}
+	for node := range ast.Preorder(file) {
+		operator, pos := operatorOf(node)
+		if at := files.Position(pos); operator == nil || at.Line != g.Line || at.Column != g.Column {
+			continue
 		}
-		if operator != "" {
-			lines[g.Line-1] = before + swaps[g.Type][operator] + rest[len(operator):]
-			return strings.Join(lines, ""), strings.TrimRight(lines[g.Line-1], "\r\n"), nil
+		swapped, known := swaps[g.Type][*operator]
+		if !known {
+			break
 		}
+		line = strings.TrimRight(strings.Split(source, "\n")[g.Line-1], "\r")
+		line = line[:g.Column-1] + swapped.String() + line[g.Column-1+len(operator.String()):]
+		*operator = swapped
+		var text strings.Builder
+		err := printer.Fprint(&text, files, file)
+		return text.String(), line, err
 	}
 	return "", "", errors.New("there is no operator here for " + g.Type)
+}
+
+func operatorOf(node ast.Node) (*token.Token, token.Pos) {
+	switch n := node.(type) {
+	case *ast.BinaryExpr:
+		return &n.Op, n.OpPos
+	case *ast.UnaryExpr:
+		return &n.Op, n.OpPos
+	case *ast.AssignStmt:
+		return &n.Tok, n.TokPos
+	case *ast.IncDecStmt:
+		return &n.Tok, n.TokPos
+	case *ast.BranchStmt:
+		return &n.Tok, n.TokPos
+	}
+	return nil, token.NoPos
 }
