@@ -81,7 +81,7 @@ func (inv *invocation) writeFiles(o output, results []report.Result) (err error)
 		err = report.Save(o.dir, results)
 	}
 	page := report.Page{Program: inv.Name, Summaries: map[string]string{}, All: o.stories}
-	for _, s := range inv.Subjects {
+	for _, s := range inv.compareSubjects() {
 		page.Summaries[s.Name] = s.Summary
 	}
 	return errors.Join(err, writeReport(o.html, results, page.HTML), writeReport(o.junit, results, report.JUnit))

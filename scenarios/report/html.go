@@ -62,6 +62,7 @@ func (p Page) HTML(w io.Writer, results []Result) error {
 			view.ID, view.Timeline = "run-"+strconv.Itoa(i+1), newTimeline(r)
 			page.Runs = append(page.Runs, view)
 		}
+		page.cover(r)
 		cell := &page.Rows[rows[r.Scenario]-1].Cells[columns[r.Subject]-1]
 		*cell = append(*cell, view)
 		page.Subjects[columns[r.Subject]-1].add(r)
@@ -77,6 +78,24 @@ type pageView struct {
 	Rows              []scenarioView
 	Runs              []*resultView
 	Words             []wordView
+	// Extents says what the explorations covered, and Coverage what a chaos search did.
+	Extents  []string
+	Coverage *Coverage
+}
+
+func (p *pageView) cover(r *Result) {
+	if r.Chaos != nil && r.Chaos.Coverage != nil {
+		p.Coverage = r.Chaos.Coverage
+	}
+	if x := r.Exploration; x != nil {
+		extent := x.Bounds.String()
+		if len(x.Kinds) > 0 {
+			extent += fmt.Sprintf("; faults of the kinds %v only", x.Kinds)
+		}
+		if !slices.Contains(p.Extents, extent) {
+			p.Extents = append(p.Extents, extent)
+		}
+	}
 }
 
 type subjectView struct {
@@ -86,7 +105,9 @@ type subjectView struct {
 }
 
 func (s *subjectView) add(r *Result) {
-	s.Escalations += r.Escalations
+	if r.Exploration == nil {
+		s.Escalations += r.Escalations
+	}
 	switch r.Verdict {
 	case check.Pass:
 		s.Pass++
@@ -129,11 +150,12 @@ func figures(r *Result) (all []figure) {
 		}
 	}
 	if x := r.Exploration; x != nil {
-		schedules := grouped(r.Runs) + strings.TrimPrefix(count(r.Runs, "schedule", "schedules"), strconv.Itoa(r.Runs))
-		add(x.Failing > 0, "", share(x.Failing, r.Runs)+" of "+schedules+" fail")
-		add(x.Failing == 0, "", schedules)
+		add(x.Failing > 0, "", share(x.Failing, r.Runs)+" fail")
 		add(x.Escalating > 0, "escalated", share(x.Escalating, r.Runs)+" escalate")
+		add(r.Runs == 1, "", "1 schedule")
+		add(r.Runs != 1, "", grouped(r.Runs)+" schedules")
 		add(x.CallsPerJob > 0, "", fmt.Sprintf("%.1f calls a job", x.CallsPerJob))
+		add(x.Useless, "escalated", "gets nothing done alone")
 		add(!x.Finished, "doubt", "search cut short")
 		return all
 	}
@@ -141,19 +163,8 @@ func figures(r *Result) (all []figure) {
 	add(r.Runs > 1, "", grouped(r.Runs)+" runs")
 	add(r.Escalations > 0, "escalated", "escalated")
 	add(r.Failures > 0, "escalated", "gave up")
+	add(r.Chaos != nil && r.Chaos.Accepted != "", "", "accepted")
 	return all
-}
-
-// share never rounds a few down to none, or most up to all.
-func share(part, whole int) string {
-	percent := 100 * float64(part) / float64(max(1, whole))
-	switch {
-	case part > 0 && percent < 0.1:
-		return "<0.1%"
-	case part < whole && percent > 99.9:
-		return ">99.9%"
-	}
-	return strings.TrimSuffix(strconv.FormatFloat(percent, 'f', 1, 64), ".0") + "%"
 }
 
 func grouped(n int) string {

@@ -133,7 +133,7 @@ func attribute(run *check.Run) (made map[int]*provider.Effect, loose []step) {
 	for i := range run.Ledger {
 		f := &run.Ledger[i]
 		if unclaimed[f.ID] != nil {
-			text := "a request takes effect as " + f.ID
+			text := "an earlier request takes effect now, as " + f.ID
 			if f.Foreign {
 				text = "someone else does the same action, as " + f.ID
 			}

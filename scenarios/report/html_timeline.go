@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -96,7 +97,7 @@ type painter struct {
 func newTimeline(r *Result) timeline {
 	steps := stepsOf(&r.Run, r.Findings)
 	p := newPainter(steps)
-	number, gap := 0, 0
+	number, gap, shownTime := 0, 0, ""
 	for _, s := range steps {
 		before := p.states[s.Actor]
 		switch s.Type {
@@ -119,7 +120,11 @@ func newTimeline(r *Result) timeline {
 		case !s.Hidden:
 			number++
 			s.Text = clip(s.Text, 400)
-			p.paint(row{step: s, Number: number, Gap: gap, Time: clock(s.At)}, before)
+			next := row{step: s, Number: number, Gap: gap}
+			if now := clock(s.At); now != shownTime {
+				next.Time, shownTime = now, now
+			}
+			p.paint(next, before)
 			gap = 0
 		}
 	}
@@ -146,10 +151,10 @@ func newPainter(steps []step) *painter {
 			right = []string{providerSide, embedderSide}
 		}
 	}
-	// Shorter names first puts worker-2 before worker-10.
-	slices.SortFunc(p.order, func(a, b string) int {
-		return strings.Compare(fmt.Sprintf("%04d%s", len(a), a), fmt.Sprintf("%04d%s", len(b), b))
-	})
+	if len(p.order) >= crowd {
+		// Shorter names first puts worker-2 before worker-10.
+		slices.SortFunc(p.order, func(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) })
+	}
 
 	x := sideMargin
 	add := func(name, label string, into map[string]int, side bool, gap int) {
@@ -205,6 +210,12 @@ func (p *painter) paint(r row, before laneState) {
 		r.stroke("fault", "M%d %dv14m16 0v-14", actor-8, callY-7)
 	case history.Started, history.Thawed, history.Returned:
 		r.stroke("turn", "M%d %dh14", actor-7, callY)
+	case history.Database:
+		r.stroke("fault bold", "M%d %dh18", p.sides[storeSide]-9, callY)
+	case landed:
+		if x := p.sides[providerSide] - boxWidth(r.Effect.ID)/2; !r.Effect.Foreign {
+			r.arrow("fault held", x-sideGap/3, x, callY)
+		}
 	case history.Observed:
 		r.box("record", statusName(r.Status), p.sides[storeSide])
 	}
@@ -321,6 +332,8 @@ func clip(text string, most int) string {
 
 func clock(at time.Duration) string {
 	switch {
+	case at == 0:
+		return "0"
 	case at < 10*time.Millisecond:
 		return fmt.Sprintf("%.1f ms", float64(at)/float64(time.Millisecond))
 	case at < time.Second:
