@@ -85,7 +85,7 @@ func newRig(t *testing.T, g protocol.Guarantees) *rig {
 	return r
 }
 
-// Now also ends a runaway loop, which would otherwise hang the test: every loop reads a clock.
+// Now also ends a runaway loop, which would otherwise hang the test. Sleep and Embed call it for that.
 func (r *rig) Now() time.Time {
 	if r.clockReads++; r.clockReads > 200_000 {
 		r.Fatal("the protocol is going round in circles")
@@ -109,6 +109,7 @@ func (r *rig) WithTimeout(ctx context.Context, d time.Duration) (context.Context
 func (r *rig) Model() string { return "test" }
 
 func (r *rig) Embed(ctx context.Context, text string) (protocol.Vector, error) {
+	r.Now()
 	if r.embeds++; r.embedErr != nil {
 		return nil, r.embedErr
 	}
