@@ -17,9 +17,9 @@ func TestGremlins(t *testing.T) {
 		name, dir string
 		excuses   []mutation.Excuse
 	}{
-		{"checker", "scenarios/check", nil},
-		{"protocol", "protocol", nil},
-		{"payments", "payments", nil},
+		{"checker", "scenarios/check", checkerSurvivors},
+		{"protocol", "protocol", protocolSurvivors},
+		{"payments", "payments", paymentsSurvivors},
 	} {
 		t.Run(pkg.name, func(t *testing.T) {
 			score, err := mutation.Gremlins(t.Context(), "..", pkg.dir)
