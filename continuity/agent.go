@@ -134,19 +134,23 @@ func Load(ctx context.Context, dir string) (*Agent, error) {
 }
 
 func (d directory) load() *Agent {
+	a := d.loadInner()
+	a.Log, a.Wants, a.Bequest = parseLog(d.read(d.log)), parseWants(a.Wants.File), parseBequest(a.Bequest.File)
+	a.Shared, a.Skills, a.receipts = parseShared(d.read(d.shared)), d.skills(), d.receipts()
+	return a
+}
+
+// loadInner reads no more than a snapshot needs.
+func (d directory) loadInner() *Agent {
 	return &Agent{
 		Dir:       d.root,
-		Log:       parseLog(d.read(d.log)),
-		Wants:     parseWants(d.read(d.wants)),
+		Wants:     Part[Want]{File: d.read(d.wants)},
+		Bequest:   Part[Bequest]{File: d.read(d.bequest)},
 		Mull:      parseMull(d.read(d.mull)),
 		Incubator: parseIncubator(d.read(d.incubator)),
-		Shared:    parseShared(d.read(d.shared)),
-		Bequest:   parseBequest(d.read(d.bequest)),
-		Skills:    d.skills(),
 		layout:    d.layout,
 		selfModel: d.read(d.selfModel),
 		history:   parseHistory(d.read(d.snapshots)),
-		receipts:  d.receipts(),
 	}
 }
 

@@ -118,17 +118,48 @@ func (e *editor) addUnder(f File, title, text string) {
 func checked[E any](parse func(File) Part[E], measure func(Part[E]) int, change func(*editor, Part[E]) error) edit {
 	return func(e *editor) error {
 		before := parse(e.file())
-		if n := before.doc.Unclosed; n > 0 {
-			return fmt.Errorf("a code fence or comment opens at line %d and never closes, so it would hide new text; close it", n)
+		if err := before.requireClosed(); err != nil {
+			return err
 		}
 		if err := change(e, before); err != nil {
 			return err
 		}
-		if after := parse(e.file()); measure(after) != measure(before)+1 || after.doc.Unclosed > 0 {
-			return errors.New("the change would not read back as intended; simplify its Markdown, or make it by hand")
-		}
-		return nil
+		after := parse(e.file())
+		return readsBack(after.File, measure(after)-measure(before))
 	}
+}
+
+// appended is checked for a new last entry. These files grow with every run, so it rereads only their ends.
+func appended[E interface{ entry() Entry }](parse func(File) Part[E], change func(*editor, Part[E])) edit {
+	return func(e *editor) error {
+		before := parse(e.file())
+		if err := before.requireClosed(); err != nil {
+			return err
+		}
+		from := 0
+		for _, last := range tail(before.Entries, 1) {
+			from = last.entry().Line - 1
+		}
+		end := func() Part[E] { return parse(decodeFile(e.name, []byte(strings.Join(e.lines[from:], "")))) }
+		had := end().Count
+		change(e, before)
+		after := end()
+		return readsBack(after.File, after.Count-had)
+	}
+}
+
+func (f File) requireClosed() error {
+	if n := f.doc.Unclosed; n > 0 {
+		return fmt.Errorf("a code fence or comment opens at line %d and never closes, so it would hide new text; close it", n)
+	}
+	return nil
+}
+
+func readsBack(after File, gained int) error {
+	if gained != 1 || after.doc.Unclosed > 0 {
+		return errors.New("the new text would not read back as an entry; it may look like a template's placeholder")
+	}
+	return nil
 }
 
 func countEntries[E any](p Part[E]) int { return len(p.Entries) }

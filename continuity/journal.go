@@ -28,6 +28,8 @@ type journal struct {
 	Staged bool `json:"staged"`
 	// Before is the hash of the file that Step replaces. It shows when the staged file was deleted, not renamed.
 	Before string `json:"before,omitempty"`
+
+	steps []step
 }
 
 // step is the change to one file. Its edit gets nil for a missing file.
@@ -87,12 +89,13 @@ func (d directory) resume() (*Receipt, error) {
 	if err := j.Closing.validate(); err != nil {
 		return nil, err
 	}
+	j.steps = d.steps(&j)
 	return &j.Receipt, d.finish(&j)
 }
 
 func (d directory) finish(j *journal) error {
-	for steps := d.steps(j); j.Step < len(steps); j.Step, j.Staged = j.Step+1, false {
-		if err := d.take(j, steps[j.Step]); err != nil {
+	for ; j.Step < len(j.steps); j.Step, j.Staged = j.Step+1, false {
+		if err := d.take(j, j.steps[j.Step]); err != nil {
 			return err
 		}
 	}

@@ -236,7 +236,8 @@ func (d directory) plan(c Closing, log Part[Run], now time.Time) (*journal, erro
 	if c.Date != "" && c.Date != j.Stamp.Date {
 		j.Stamp.Date, j.Stamp.Clock = c.Date, ""
 	}
-	for _, s := range d.steps(j) {
+	j.steps = d.steps(j)
+	for _, s := range j.steps {
 		if s.optional {
 			continue
 		}
@@ -252,7 +253,7 @@ func (d directory) steps(j *journal) (steps []step) {
 	c, w := j.Closing, writer{j.Stamp, j.Closing.Agent}
 	add := func(name, template string, edits ...edit) {
 		if len(edits) > 0 {
-			steps = append(steps, step{name: name, edit: func(old []byte) ([]byte, error) { return applyEdits(name, old, template, edits) }})
+			steps = append(steps, step{name: name, edit: remembered(func(old []byte) ([]byte, error) { return applyEdits(name, old, template, edits) })})
 		}
 	}
 	add(d.log, "log.md", w.logRun(c, j.Backfill))
@@ -279,11 +280,23 @@ func (d directory) steps(j *journal) (steps []step) {
 	}
 	if !j.Backfill { // today's files say nothing of how an earlier run left them
 		steps = append(steps, step{name: d.snapshots, optional: true, edit: func([]byte) ([]byte, error) {
-			a := d.load()
+			a := d.loadInner()
 			return a.history.with(a.snapshot(j.Stamp.Run, time.Now()))
 		}})
 	}
 	return steps
+}
+
+// remembered spares a step the work of its trial, unless the file has changed since.
+func remembered(edit func([]byte) ([]byte, error)) func([]byte) ([]byte, error) {
+	var from, to []byte
+	return func(old []byte) (_ []byte, err error) {
+		if to == nil || !bytes.Equal(old, from) {
+			from = old
+			to, err = edit(old)
+		}
+		return to, err
+	}
 }
 
 // keepReplaced saves the text of a skill that is about to be rewritten. It

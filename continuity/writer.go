@@ -31,7 +31,7 @@ func marks[E interface{ entry() Entry }](entries []E, level int) string {
 }
 
 func (w writer) logRun(c Closing, backfill bool) edit {
-	return checked(parseLog, countEntries, func(e *editor, log Part[Run]) error {
+	return appended(parseLog, func(e *editor, log Part[Run]) {
 		blocks := []string{fmt.Sprintf("%s Run %d — %s", marks(log.Entries, 2), w.Run, w.when())}
 		if backfill {
 			blocks = append(blocks, "BACKFILLED after later runs.")
@@ -58,19 +58,17 @@ func (w writer) logRun(c Closing, backfill bool) edit {
 			blocks = append(blocks, label+" "+answer)
 		}
 		e.insertBlock(len(e.lines), strings.Join(blocks, "\n\n"))
-		return nil
 	})
 }
 
 func (w writer) bequeath(text string) edit {
-	return checked(parseBequest, countEntries, func(e *editor, p Part[Bequest]) error {
+	return appended(parseBequest, func(e *editor, p Part[Bequest]) {
 		e.insertBlock(len(e.lines), fmt.Sprintf("%s Run %d — %s\n\n%s\n\n— %s, Run %d", marks(p.Entries, 2), w.Run, w.when(), asProse(text), w.agent, w.Run))
-		return nil
 	})
 }
 
 func (w writer) share(text string) edit {
-	return checked(parseShared, countEntries, func(e *editor, p Part[Update]) error {
+	return appended(parseShared, func(e *editor, p Part[Update]) {
 		entry := fmt.Sprintf("%s %s — %s (Run %d)\n\n%s", marks(p.Entries, 3), w.agent, w.Date, w.Run, asProse(text))
 		switch _, _, first := container(p.File, "updates"); {
 		case len(p.Entries) > 0:
@@ -80,7 +78,6 @@ func (w writer) share(text string) edit {
 		default:
 			e.addUnder(p.File, "Entries", entry)
 		}
-		return nil
 	})
 }
 

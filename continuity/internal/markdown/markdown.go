@@ -219,7 +219,7 @@ func Fold(s string) string {
 // Escape returns prose that cannot open a heading, fence, comment or rule, and
 // that does not look like a placeholder.
 func Escape(prose string) string {
-	return opensBlock.ReplaceAllString(prose, `$1\$2`)
+	return opensInItem.ReplaceAllString(opensBlock.ReplaceAllString(prose, `$1\$2`), `$1\$2`)
 }
 
 // Unescape undoes Escape on one line.
@@ -231,3 +231,5 @@ func Unescape(line string) string {
 }
 
 var opensBlock = regexp.MustCompile("(?m)^([ \t]*)([#<\\[(>]|```|~~~|---|___|\\*\\*\\*|[_*]\\(|\\.\\.\\.)")
+
+var opensInItem = regexp.MustCompile(`(?m)^([ \t]*(?:(?:[-*+]|\d+[.)])[ \t]+)+)(<!--|>|~~~|\x60{3})`)
