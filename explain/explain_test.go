@@ -1,0 +1,212 @@
+package explain_test
+
+import (
+	"database/sql"
+	"fmt"
+	"path/filepath"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/anchor-harness/anchor/explain"
+	"github.com/anchor-harness/anchor/internal/testdb"
+	"github.com/anchor-harness/anchor/internal/testdb/dbtest"
+)
+
+// verdict is a rule that a statement's plan must pass, or else fail with these words.
+type verdict struct {
+	name, sql string
+	rule      explain.Rule
+	want      string
+}
+
+type planner func(sql string) (explain.Plan, error)
+
+func (plan planner) expect(t *testing.T, verdicts ...verdict) {
+	t.Helper()
+	for _, v := range verdicts {
+		p, err := plan(v.sql)
+		require.NoError(t, err, v.name)
+		if err = p.Check(v.rule); v.want == "" {
+			assert.NoError(t, err, v.name)
+		} else if assert.ErrorContains(t, err, v.want, "%s\n%s", v.name, p.Text) {
+			assert.ErrorContains(t, err, p.Text, "a failure prints the plan")
+		}
+	}
+}
+
+var (
+	byShop = explain.Seeks("by_shop", "shop")
+
+	createOrders = []string{
+		`CREATE TABLE orders (id INT8 PRIMARY KEY, shop TEXT, shop_order INT8, note TEXT)`,
+		`CREATE INDEX by_shop ON orders (shop, shop_order)`,
+		`INSERT INTO orders WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 3000)
+			SELECT i, 'shop ' || CAST(i % 500 AS TEXT), i, 'note' FROM n`,
+		`ANALYZE orders`,
+	}
+	onEveryEngine = []verdict{
+		{"lookup", `SELECT * FROM orders WHERE shop = 'shop 1'`, byShop, ""},
+		{"lookup", `SELECT * FROM orders AS o WHERE shop = 'shop 1' AND shop_order > 4;`, explain.NoFullScan(), ""},
+		{"row comparison", `SELECT * FROM orders WHERE (shop, shop_order) > ('shop 98', 1) ORDER BY shop, shop_order LIMIT 5`, byShop, ""},
+		{"update", `UPDATE orders SET note = 'a;b' WHERE shop = 'shop 1'`, byShop, ""},
+		{"subquery", `SELECT (SELECT note FROM orders WHERE shop = 'shop 1' LIMIT 1 OFFSET 3)`, explain.NoFullScan(), ""},
+		{"index order", `SELECT * FROM orders WHERE shop = 'shop 1' ORDER BY shop_order LIMIT 1`, explain.NoSort(), ""},
+		{"other order", `SELECT * FROM orders WHERE shop = 'shop 1' ORDER BY note LIMIT 1`, explain.NoSort(), "sorted"},
+		{"other leading column", `SELECT * FROM orders WHERE shop = 'shop 1'`, explain.Seeks("by_shop", "shop_order"), `"shop", not "shop_order"`},
+		{"other index", `SELECT * FROM orders WHERE id = 1`, byShop, "is not used"},
+		{"no index", `SELECT * FROM orders WHERE note = 'x'`, explain.NoFullScan(), "table orders is scanned"},
+		{"missing prefix column", `SELECT shop FROM orders WHERE shop_order = 7`, byShop, "by_shop is"},
+		{"missing prefix column", `SELECT shop FROM orders WHERE shop_order = 7`, explain.NoFullScan(), "scanned"},
+		{"walk", `SELECT shop FROM orders ORDER BY shop LIMIT 5`, explain.NoFullScan(), "scanned through index by_shop"},
+		{"accepted walk", `SELECT shop FROM orders ORDER BY shop LIMIT 5`, explain.NoFullScan("by_shop"), ""},
+		{"no vector index", `SELECT * FROM orders WHERE shop = 'shop 1'`, explain.Nearest("by_shop"), "not to order rows by distance"},
+	}
+)
+
+// checkOrders runs what every engine must agree on, and ends by dropping the index.
+func checkOrders(t *testing.T, plan planner, exec func(...string), more ...verdict) {
+	t.Helper()
+	exec(createOrders...)
+	plan.expect(t, onEveryEngine...)
+	plan.expect(t, more...)
+
+	_, err := plan(`SELECT * FROM no_such_table`)
+	require.ErrorContains(t, err, "no_such_table")
+	_, err = plan(`SELECT 1; DROP TABLE orders`)
+	require.Error(t, err, "a second statement would be run")
+
+	exec(`DROP INDEX by_shop`)
+	plan.expect(t, verdict{"dropped index", onEveryEngine[0].sql, byShop, "is not used"})
+}
+
+func TestSQLite(t *testing.T) {
+	db, err := sql.Open("sqlite", filepath.Join(t.TempDir(), "test.db"))
+	require.NoError(t, err)
+	defer db.Close()
+	exec := func(statements ...string) {
+		for _, statement := range statements {
+			_, err := db.ExecContext(t.Context(), statement)
+			require.NoError(t, err)
+		}
+	}
+	exec(`CREATE TABLE skewed (a INT, b INT)`, `CREATE INDEX skip ON skewed (a, b)`,
+		`INSERT INTO skewed WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 500) SELECT i % 2, i FROM n`, `ANALYZE`)
+	checkOrders(t, func(sql string) (explain.Plan, error) { return explain.SQLite(t.Context(), db, sql) }, exec,
+		verdict{"row id", `SELECT * FROM orders WHERE rowid = 1`, explain.Seeks("PRIMARY KEY", "rowid"), ""},
+		verdict{"left join", `SELECT * FROM skewed LEFT JOIN orders ON shop = CAST(b AS TEXT) WHERE a = 1`, byShop, ""},
+		verdict{"skip-scan", `SELECT * FROM skewed WHERE b = 7`, explain.Seeks("skip", ""), "no condition on its leading column"},
+		verdict{"automatic index", `SELECT * FROM skewed CROSS JOIN orders WHERE a = 1 AND shop_order = b`, explain.NoFullScan(), "table orders is scanned"},
+		verdict{"derived table", `WITH few AS MATERIALIZED (SELECT * FROM orders WHERE shop = 'a') SELECT * FROM few`, explain.NoFullScan(), ""},
+	)
+}
+
+func connect(t *testing.T, server string) (*pgx.Conn, func(...string)) {
+	t.Helper()
+	conn, err := testdb.Connect(t.Context(), dbtest.Scratch(t, server))
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = conn.Close(t.Context()) })
+	return conn, func(statements ...string) {
+		for _, statement := range statements {
+			_, err := conn.Exec(t.Context(), statement)
+			require.NoError(t, err)
+		}
+	}
+}
+
+func TestPostgres(t *testing.T) {
+	for name, plan := range map[string]func(*pgx.Conn, string) (explain.Plan, error){
+		"custom": func(conn *pgx.Conn, sql string) (explain.Plan, error) {
+			return explain.Postgres(t.Context(), conn, sql)
+		},
+		"generic": func(conn *pgx.Conn, sql string) (explain.Plan, error) {
+			return explain.PostgresGeneric(t.Context(), conn, sql)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			conn, exec := connect(t, dbtest.Postgres(t))
+			// This makes the planner hide its full scans in indexes.
+			exec(`SET enable_seqscan = off`, `CREATE TABLE "Odd" ("Name" VARCHAR(9), mail TEXT)`,
+				`CREATE INDEX "By name" ON "Odd" ("Name")`, `CREATE INDEX by_mail ON "Odd" (lower(mail), "Name")`)
+			checkOrders(t, func(sql string) (explain.Plan, error) { return plan(conn, sql) }, exec,
+				verdict{"later column", `SELECT shop FROM orders WHERE shop_order = 7`, byShop, "no condition on its leading column"},
+				verdict{"not null", `SELECT shop FROM orders WHERE shop IS NOT NULL ORDER BY shop LIMIT 1`, byShop, "no condition on its leading column"},
+				verdict{"bitmap", `SELECT * FROM orders WHERE shop = 'shop 1' OR id = 5`, byShop, ""},
+				verdict{"quoted and cast", `SELECT 1 FROM "Odd" WHERE "Name" = 'a'`, explain.Seeks("By name", "Name"), ""},
+				verdict{"expression", `SELECT 1 FROM "Odd" WHERE lower(mail) = 'a'`, explain.Seeks("by_mail", "lower(mail)"), ""},
+			)
+		})
+	}
+}
+
+func TestPostgresGenericPlanCanLoseAPartialIndex(t *testing.T) {
+	conn, exec := connect(t, dbtest.Postgres(t))
+	exec(createOrders...)
+	exec(`CREATE INDEX urgent ON orders (shop_order) WHERE note = 'urgent'`)
+	const query = `SELECT * FROM orders WHERE note = $1 AND shop_order = 5`
+
+	custom, err := explain.Postgres(t.Context(), conn, query, "urgent")
+	require.NoError(t, err)
+	assert.Equal(t, "urgent", custom.Accesses[0].Index)
+	generic, err := explain.PostgresGeneric(t.Context(), conn, query)
+	require.NoError(t, err)
+	assert.ErrorContains(t, generic.Check(explain.Seeks("urgent", "")), "is not used")
+}
+
+const createNotes = `INSERT INTO notes SELECT i, i % 2, i, ('[1,' || (i % 50)::TEXT || ',' || (i % 47)::TEXT || ']')::VECTOR FROM generate_series(1, 2000) AS i`
+
+func TestPgvector(t *testing.T) {
+	conn, exec := connect(t, dbtest.Pgvector(t))
+	exec(`SELECT set_config('search_path', current_schema() || ',' || extnamespace::regnamespace, false) FROM pg_extension WHERE extname = 'vector'`,
+		`CREATE TABLE notes (id INT8 PRIMARY KEY, shop INT8, score INT8, embedding VECTOR(3))`, createNotes,
+		`CREATE INDEX near ON notes USING hnsw (embedding vector_cosine_ops) WITH (m = 4, ef_construction = 8)`, `ANALYZE notes`)
+	plan := planner(func(sql string) (explain.Plan, error) { return explain.Postgres(t.Context(), conn, sql, "[1,2,3]") })
+
+	const good = `SELECT id FROM notes ORDER BY embedding <=> $1 LIMIT 5`
+	near := explain.Nearest("near")
+	plan.expect(t,
+		verdict{"cosine", good, near, ""},
+		verdict{"cosine", good, explain.NoFullScan(), ""},
+		verdict{"wrong operator", `SELECT id FROM notes ORDER BY embedding <-> $1 LIMIT 5`, near, "is not used"},
+		verdict{"similarity", `SELECT id FROM notes ORDER BY 1 - (embedding <=> $1) DESC LIMIT 5`, near, "is not used"},
+		verdict{"extra filter", `SELECT id FROM notes WHERE shop = 1 ORDER BY embedding <=> $1 LIMIT 5`, near, "a filter then drops"},
+	)
+	exec(`DROP INDEX near`)
+	plan.expect(t, verdict{"dropped index", good, near, "is not used"})
+}
+
+func TestCockroach(t *testing.T) {
+	conn, exec := connect(t, dbtest.Cockroach(t))
+	plan := planner(func(sql string) (explain.Plan, error) { return explain.Cockroach(t.Context(), conn, sql) })
+	checkOrders(t, plan, exec)
+
+	exec(`CREATE TABLE notes (id INT8 PRIMARY KEY, shop INT8, score INT8, embedding VECTOR(3), VECTOR INDEX near (shop, embedding vector_cosine_ops))`,
+		createNotes, `ANALYZE notes`)
+	const good = `SELECT id FROM notes WHERE shop = 1 ORDER BY embedding <=> '[1,2,3]' LIMIT 5`
+	near := explain.Nearest("near")
+	plan.expect(t,
+		verdict{"cosine", good, near, ""},
+		verdict{"wrong operator", `SELECT id FROM notes WHERE shop = 1 ORDER BY embedding <-> '[1,2,3]' LIMIT 5`, near, "is not used"},
+		verdict{"missing prefix column", `SELECT id FROM notes ORDER BY embedding <=> '[1,2,3]' LIMIT 5`, near, "is not used"},
+		verdict{"extra filter", `SELECT id FROM notes WHERE shop = 1 AND score > 5 ORDER BY embedding <=> '[1,2,3]' LIMIT 5`, near, "is not used"},
+	)
+	exec(`DROP INDEX near`)
+	plan.expect(t, verdict{"dropped index", good, near, "is not used"})
+}
+
+type recorder struct {
+	testing.TB
+	errors []any
+}
+
+func (r *recorder) Error(args ...any) { r.errors = append(r.errors, args...) }
+
+func TestAssertReportsEveryBrokenRule(t *testing.T) {
+	plan, r := explain.Plan{Sorts: true, Text: "the plan"}, &recorder{TB: t}
+	plan.Assert(r, explain.NoFullScan())
+	require.Empty(t, r.errors)
+	plan.Assert(r, byShop, explain.NoFullScan(), explain.NoSort())
+	require.Equal(t, "index by_shop is not used\nthe rows are sorted after they are read\n\nthe plan", fmt.Sprint(r.errors...))
+}
