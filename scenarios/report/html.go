@@ -194,7 +194,7 @@ func headline(results []Result) (check.Verdict, string) {
 	case code == ExitInconclusive:
 		return check.Inconclusive, "Inconclusive: not every run that was planned could be judged."
 	case failed > 0:
-		return check.Pass, fmt.Sprint("Violations in ", failed, of, ". Each is the documented outcome.")
+		return check.Pass, fmt.Sprint("Violations in ", failed, of, ". Each is documented or accepted.")
 	}
 	return check.Pass, "No violation in " + count(len(results), "result", "results") + "."
 }

@@ -121,7 +121,7 @@ func attribute(run *check.Run) (made map[int]*provider.Effect, loose []step) {
 		}
 		var own *provider.Effect
 		for j := range run.Ledger {
-			if f := unclaimed[run.Ledger[j].ID]; f != nil && !f.Foreign && f.At <= e.At && (own == nil || f.At > own.At) {
+			if f := unclaimed[run.Ledger[j].ID]; f != nil && !f.Foreign && !f.Late && f.At <= e.At && (own == nil || f.At > own.At) {
 				own = f
 			}
 		}
