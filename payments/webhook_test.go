@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -209,4 +210,19 @@ func TestStripeIsToldToDeliverAgainWhileTheStoreIsDown(t *testing.T) {
 	r.restart(func(c *Config) { c.Store = unreadable{c.Store} })
 	assert.Equal(t, http.StatusInternalServerError, r.deliver(r.move(stripe.Failed)))
 	assert.Contains(t, r.log.String(), "the store is down")
+}
+
+func TestSweepsWatchARefundForNinetyDaysAtLittleCost(t *testing.T) {
+	r := newRig(t)
+	r.mustRefund("a")
+	var reads atomic.Int64
+	r.intercept(http.MethodGet, -1, func(w http.ResponseWriter, request *http.Request) {
+		reads.Add(1)
+		r.stripe.ServeHTTP(w, request)
+	})
+	for due := r.intent("a").Due; !due.IsZero(); due = r.intent("a").Due {
+		r.sweepAfter(due.Sub(r.clock.Now()))
+		require.LessOrEqual(t, reads.Load(), int64(120))
+	}
+	assert.Equal(t, 90*day, r.clock.since().Truncate(day))
 }

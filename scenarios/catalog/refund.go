@@ -46,10 +46,16 @@ func anchorByDialect() subject.Subject {
 	return s
 }
 
-func newRefunds(env *subject.Env) (*protocol.Engine, *payments.Refunds, error) {
+// refunder is an engine with the refund action.
+type refunder struct {
+	engine  *protocol.Engine
+	refunds *payments.Refunds
+}
+
+func newRefunder(env *subject.Env) (refunder, error) {
 	engine, err := newEngine(env)
 	if err != nil {
-		return nil, nil, err
+		return refunder{}, err
 	}
 	refunds, err := payments.New(engine, payments.Config{
 		APIKey:      standInKey,
@@ -63,15 +69,15 @@ func newRefunds(env *subject.Env) (*protocol.Engine, *payments.Refunds, error) {
 		Landing:     env.Declared.Landing,
 		Reversal:    env.Declared.Reversal,
 	})
-	return engine, refunds, err
+	return refunder{engine, refunds}, err
 }
 
 func refund(ctx context.Context, env *subject.Env, job subject.Job) (string, error) {
-	_, refunds, err := newRefunds(env)
+	r, err := subject.Reuse(env, newRefunder)
 	if err != nil {
 		return "", err
 	}
-	made, err := refunds.Refund(ctx, scope, job.ID, payments.Request{
+	made, err := r.refunds.Refund(ctx, scope, job.ID, payments.Request{
 		Charge: job.Resource, Amount: job.Amount, Currency: "usd", Metadata: map[string]string{"job": job.ID},
 	})
 	switch {
@@ -84,9 +90,9 @@ func refund(ctx context.Context, env *subject.Env, job subject.Job) (string, err
 }
 
 func sweepRefunds(ctx context.Context, env *subject.Env) error {
-	engine, _, err := newRefunds(env)
+	r, err := subject.Reuse(env, newRefunder)
 	if err == nil {
-		_, err = engine.Sweep(ctx)
+		_, err = r.engine.Sweep(ctx)
 	}
 	return err
 }

@@ -40,9 +40,9 @@ func (r *run) start(ctx context.Context, t task) <-chan struct{} {
 // supervise starts an actor again after each error or kill, as a queue or an init system would.
 func (r *run) supervise(ctx context.Context, name string, t task, asProcess bool) {
 	defer r.outage.ended(name)
-	again := faults.None
+	again, down := faults.None, ""
 	for starts := 1; ctx.Err() == nil; starts++ {
-		r.record(history.Event{Type: history.Started, Actor: name, Job: t.Job.ID, Count: starts, Fault: string(again)})
+		r.record(history.Event{Type: history.Started, Actor: name, Job: t.Job.ID, Count: starts, Fault: string(again), Detail: down})
 		l := &life{run: r, ctx: ctx, name: name, task: t}
 		answer, err := l.live(asProcess)
 		r.barrier.arrive(name)
@@ -53,7 +53,7 @@ func (r *run) supervise(ctx context.Context, name string, t task, asProcess bool
 			return
 		}
 
-		again = faults.None
+		again, down = faults.None, ""
 		if !l.dead.Load() {
 			event := history.Event{Type: history.Returned, Actor: name, Job: t.Job.ID, Detail: answer}
 			if err != nil {
@@ -74,6 +74,7 @@ func (r *run) supervise(ctx context.Context, name string, t task, asProcess bool
 			r.record(history.Event{Type: history.Stuck, Actor: name, Job: t.Job.ID, Detail: fmt.Sprintf("it was started %d times", starts)})
 			return
 		case l.dead.Load() && r.scenario.Downtime > 0:
+			down = "much later"
 			_ = protocol.SystemClock{}.Sleep(ctx, r.scenario.Downtime)
 		case !l.dead.Load() && !r.outage.await(ctx):
 			_ = protocol.SystemClock{}.Sleep(ctx, time.Duration(starts)*r.settings.Timeout/maxStarts)

@@ -207,7 +207,7 @@ func happening(e history.Event) string {
 	case e.Type == history.Started && fault == faults.Redeliver:
 		return "is given the same job again"
 	case e.Type == history.Started && e.Count > 1:
-		return "is started again"
+		return "is started again" + signal
 	case e.Type == history.Killed && fault == faults.KillBefore:
 		return "is killed" + signal + " just before it " + doing(e.Step)
 	case e.Type == history.Killed:
