@@ -55,7 +55,7 @@ func ambiguous(rest string) bool {
 	}
 	for param := range strings.SplitSeq(query, "&") {
 		name, _, _ := strings.Cut(param, "=")
-		if strings.Contains(param, "@") && (!hasPath || name != "user" && !isSecret(name)) {
+		if strings.Contains(param, "@") && (!hasPath || !slices.Contains([]string{"user", "password", "sslpassword"}, name)) {
 			return true
 		}
 	}
@@ -147,7 +147,7 @@ func WithParam(target, name, value string) string {
 		authority, _, _ := strings.Cut(head, "/")
 		head = authority + "/" + url.PathEscape(value)
 	} else {
-		params = append(params, name+"="+url.PathEscape(value))
+		params = append(params, name+"="+strings.ReplaceAll(url.QueryEscape(value), "+", "%20"))
 	}
 	return strings.TrimSuffix(prefix+head+"?"+strings.Join(params, "&"), "?")
 }

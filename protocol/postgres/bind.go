@@ -27,6 +27,9 @@ func (d *driver) bind(arg any) any {
 		if d.cockroach {
 			return vectorText(arg)
 		}
+		if d.vectorsOID != 0 {
+			return d.vectorArray([]protocol.Vector{arg})
+		}
 		return []float32(arg)
 	case sqlstore.Sketch:
 		if d.cockroach {

@@ -19,7 +19,6 @@ import (
 const (
 	serializationFailure = "40001"
 	deadlock             = "40P01"
-	lockTimeout          = "55P03"
 	undefinedTable       = "42P01"
 	undefinedFunction    = "42883"
 	duplicateTable       = "42P07"
@@ -59,7 +58,7 @@ type driver struct {
 	pool      *pgxpool.Pool
 	ownsPool  bool
 	cockroach bool
-	// The types of vectorsDomain and of its elements, or 0 without pgvector.
+	// The types of vectorsDomain and of its elements, or 0 if vectors are not sent in binary.
 	vectorsOID, vectorOID uint32
 	// pgvector is the schema that holds the extension, once a recall has found it.
 	pgvector atomic.Pointer[string]
@@ -97,6 +96,9 @@ func (d *driver) Commit(ctx context.Context, t sqlstore.Transaction) error {
 				return err
 			}
 			if conn.PgConn().TxStatus() == 'I' {
+				if d.cockroach && len(t.Calls) == 0 {
+					return nil // a schema change, which CockroachDB commits by itself
+				}
 				return errors.New("the transaction was ended by the SQL that joined it")
 			}
 			batch = new(pgx.Batch)
@@ -155,20 +157,22 @@ func (d *driver) queue(batch *pgx.Batch, calls []sqlstore.Call) {
 // Classify trusts only what the server said, and only where that proves a rollback.
 // So 40003, a shutdown and a lost connection are all ambiguous.
 func (*driver) Classify(err error) sqlstore.Failure {
-	code := sqlState(err)
+	e, fromServer := errors.AsType[*pgconn.PgError](err)
 	switch {
-	case code == serializationFailure, code == deadlock:
+	case !fromServer:
+		return sqlstore.Ambiguous
+	case e.Code == serializationFailure, e.Code == deadlock:
 		return sqlstore.Conflict
-	case code == lockTimeout:
-		return sqlstore.Refused
+	case e.SeverityUnlocalized != "ERROR" && e.Severity != "ERROR":
+		return sqlstore.Ambiguous
 	}
-	// Bad data, a constraint, a limit, or an exception raised by a trigger.
-	for _, class := range [...]string{"21", "22", "23", "42", "54", "P0"} {
-		if strings.HasPrefix(code, class) {
-			return sqlstore.Refused
+	// The connection, the outcome unknown, an operator, the system, or the server's insides.
+	for _, class := range [...]string{"08", "40", "57", "58", "XX"} {
+		if strings.HasPrefix(e.Code, class) {
+			return sqlstore.Ambiguous
 		}
 	}
-	return sqlstore.Ambiguous
+	return sqlstore.Refused
 }
 
 func sqlState(err error) string {

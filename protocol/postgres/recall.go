@@ -46,7 +46,7 @@ func (s *Store) Recall(ctx context.Context, query protocol.Query) ([]protocol.Ma
 		},
 		Measure: func(keys [][]byte) ([]protocol.Match, error) {
 			return s.matches(ctx, query,
-				sqlstore.Call{SQL: fmt.Sprintf(selectMeasured, schema), Args: []any{keys, query.Model, query.Vector, int64(query.Limit)}})
+				sqlstore.Call{SQL: fmt.Sprintf(selectMeasured, schema), Args: []any{keys, query.Model, []float32(query.Vector), int64(query.Limit)}})
 		},
 	}.Run(query)
 	if sqlState(err) == undefinedFunction {

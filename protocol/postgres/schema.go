@@ -77,15 +77,15 @@ func (d *driver) prepare(ctx context.Context, create bool) (sqlstore.Dialect, er
 
 	// REAL[] goes into a column of either type, but only row by row.
 	dialect := newDialect("REAL[]", sketchType)
+	if mode := conn.Config().DefaultQueryExecMode; mode == pgx.QueryExecModeExec || mode == pgx.QueryExecModeSimpleProtocol {
+		return dialect, nil // these send every parameter as text
+	}
 	err = conn.QueryRow(ctx, `SELECT t.oid, a.typelem FROM pg_catalog.pg_type AS t, pg_catalog.pg_type AS a
 		WHERE t.oid = to_regtype('`+vectorsDomain+`') AND a.oid = t.typbasetype`).Scan(&d.vectorsOID, &d.vectorOID)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return dialect, nil
 	}
-	// The other two modes send every parameter as text.
-	if mode := conn.Config().DefaultQueryExecMode; mode != pgx.QueryExecModeExec && mode != pgx.QueryExecModeSimpleProtocol {
-		dialect.Vectors = vectorsDomain
-	}
+	dialect.Vectors = vectorsDomain
 	return dialect, err
 }
 

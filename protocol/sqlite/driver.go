@@ -112,7 +112,7 @@ func (*driver) Classify(err error) sqlstore.Failure {
 	if e, ok := errors.AsType[*sqlite.Error](err); ok {
 		switch e.Code() & 0xff { // the primary code
 		case sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL:
-			return sqlstore.Conflict
+			return sqlstore.Busy
 		case sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_ERROR:
 			return sqlstore.Refused
 		}

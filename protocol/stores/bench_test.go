@@ -7,13 +7,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/anchor-harness/anchor/internal/testdb/dbtest"
+	"github.com/anchor-harness/anchor/protocol/internal/enginetest"
 )
 
 func BenchmarkActions(b *testing.B) {
-	onEachEngine(b, func(b *testing.B, server string) {
+	enginetest.Each(b, func(b *testing.B, server string) {
 		for _, callers := range []int{1, 24, 256} {
 			b.Run(fmt.Sprint("callers=", callers), func(b *testing.B) {
-				w := newWorkload(b, open(b, dbtest.Scratch(b, server)))
+				w := newWorkload(b, enginetest.Open(b, dbtest.Scratch(b, server)))
 				b.ReportAllocs()
 				b.ResetTimer()
 				require.NoError(b, w.run(b.Context(), callers, b.N, ""))

@@ -16,6 +16,7 @@ import (
 	"github.com/anchor-harness/anchor/internal/testdb"
 	"github.com/anchor-harness/anchor/internal/testdb/dbtest"
 	"github.com/anchor-harness/anchor/protocol"
+	"github.com/anchor-harness/anchor/protocol/internal/enginetest"
 	"github.com/anchor-harness/anchor/protocol/memory"
 )
 
@@ -110,9 +111,9 @@ func (c corpus) recallAt10(t testing.TB, store, exact protocol.Store, queries in
 }
 
 func TestRecallFindsTheNearest(t *testing.T) {
-	onEachEngine(t, func(t *testing.T, server string) {
+	enginetest.Each(t, func(t *testing.T, server string) {
 		for name, c := range map[string]corpus{"clustered": clustered(3), "lexical": sentences} {
-			db, exact := open(t, dbtest.Scratch(t, server)), memory.New(nil)
+			db, exact := enginetest.Open(t, dbtest.Scratch(t, server)), memory.New(nil)
 			c.fill(t, 0, 1200, db, exact)
 			require.GreaterOrEqual(t, c.recallAt10(t, db, exact, 10), 0.95, name)
 
@@ -144,11 +145,11 @@ func vacuum(t testing.TB, server, target string) {
 // BenchmarkRecall reports latency and recall@10 at 100,000 memories in one scope.
 func BenchmarkRecall(b *testing.B) {
 	const size = 100_000
-	onEachEngine(b, func(b *testing.B, server string) {
+	enginetest.Each(b, func(b *testing.B, server string) {
 		run := func(name string, c corpus) {
 			b.Run(name, func(b *testing.B) {
 				target := dbtest.Scratch(b, server)
-				db, exact := open(b, target), memory.New(nil)
+				db, exact := enginetest.Open(b, target), memory.New(nil)
 				c.fill(b, 0, size, db, exact)
 				vacuum(b, server, target)
 				quality := c.recallAt10(b, db, exact, 30)

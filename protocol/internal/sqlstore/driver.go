@@ -84,6 +84,7 @@ const (
 	Ambiguous Failure = iota // it may have committed
 	Refused                  // it did not commit, and one row may be the cause
 	Conflict                 // it did not commit, and may if it runs again
+	Busy                     // it could not start yet
 )
 
 // Driver runs statements on one engine.

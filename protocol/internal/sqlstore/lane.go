@@ -9,11 +9,7 @@ import (
 	"github.com/anchor-harness/anchor/protocol"
 )
 
-const (
-	maxBatchBytes = 4 << 20
-	// stallAfter is when a lane stops waiting for a batch, whose connection may have gone silent.
-	stallAfter = time.Second
-)
+const maxBatchBytes = 4 << 20
 
 // lane is group commit without a timer. It runs one transaction at a time, and
 // the writes that arrive meanwhile go together in the next.
@@ -145,7 +141,7 @@ func (l *lane) runForAll(waiters []*waiter) (stillHeld bool) {
 
 // run commits a batch and answers its waiters. It reports whether the caller still holds the lane.
 func (l *lane) run(ctx context.Context, waiters []*waiter) (stillHeld bool) {
-	stall := time.AfterFunc(stallAfter, l.handOver)
+	stall := time.AfterFunc(l.store.stallAfter, l.handOver)
 	writes := make([]*write, len(waiters))
 	for i, w := range waiters {
 		writes[i] = w.write

@@ -10,8 +10,9 @@ import (
 )
 
 const (
-	firstPause = 500 * time.Microsecond
-	maxPause   = 50 * time.Millisecond
+	firstPause = 250 * time.Microsecond
+	maxPause   = 500 * time.Millisecond
+	busyPause  = 5 * time.Millisecond
 	// retryFor ends the retries of a caller whose context never does.
 	retryFor = time.Minute
 
@@ -20,29 +21,36 @@ const (
 	turnWait = time.Second
 )
 
-// Retry calls try, with random pauses, until it ends in anything but a conflict.
+// Retry calls try, with random pauses, until it ends in anything but Conflict or Busy.
+// A conflict wastes the database's work, so its pause grows with what the try cost.
 func Retry(ctx context.Context, driver interface{ Classify(error) Failure }, try func(conflicts int) error) error {
 	began, pause := time.Now(), firstPause
 	for conflicts := 0; ; conflicts++ {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
+		tried := time.Now()
 		err := try(conflicts)
-		if err == nil || driver.Classify(err) != Conflict {
+		if err == nil {
+			return nil
+		}
+		switch failure := driver.Classify(err); {
+		case failure != Conflict && failure != Busy:
 			return err
-		}
-		if time.Since(began) > retryFor {
+		case time.Since(began) > retryFor:
 			return fmt.Errorf("gave up after %d conflicts in %v: %w", conflicts+1, retryFor, err)
-		}
-		if conflicts == 0 {
+		case failure == Busy:
+			pause = busyPause
+		case conflicts == 0:
 			continue // the winner has usually finished by now
+		default:
+			pause = min(2*max(pause, time.Since(tried)), maxPause)
 		}
 		select {
 		case <-time.After(rand.N(pause)):
 		case <-ctx.Done():
 			return fmt.Errorf("%w, after a conflict: %w", ctx.Err(), err)
 		}
-		pause = min(2*pause, maxPause)
 	}
 }
 

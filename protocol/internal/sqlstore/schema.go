@@ -66,9 +66,9 @@ var Tables = []Table{
 			status TEXT NOT NULL, scope TEXT NOT NULL, kind TEXT NOT NULL, id TEXT NOT NULL,
 			cites {bytes}, progress {bytes} NOT NULL, history TEXT NOT NULL, request {bytes}`,
 		Indexes: []Index{
-			{Name: "anchor_intents_created", Columns: "created_at, key", ByTime: true},
-			{Name: "anchor_intents_scope", Columns: "scope, created_at, key", ByTime: true},
-			{Name: "anchor_intents_status", Columns: "status, created_at, key", Where: "status <> 'applied'", ByTime: true},
+			{Name: "anchor_intents_created", Columns: "created_at", ByTime: true},
+			{Name: "anchor_intents_scope", Columns: "scope, created_at", ByTime: true},
+			{Name: "anchor_intents_status", Columns: "status, created_at", Where: "status <> 'applied'", ByTime: true},
 			{Name: "anchor_intents_due", Columns: "kind, due", Where: "due IS NOT NULL", ByTime: true},
 		},
 	},

@@ -1,5 +1,7 @@
 package sqlstore
 
+import "strings"
+
 // Statements is all the SQL that the shared logic runs. None changes a table
 // twice, which CockroachDB forbids.
 type Statements struct {
@@ -21,18 +23,20 @@ const (
 
 	// ifWritten limits a statement to the rows whose intent this transaction has
 	// just written, so that all of a write goes out without waiting to hear whether
-	// it was stale.
-	ifWritten = ` FROM {rows,} anchor_intents AS i WHERE i.key = @key AND i.write_id = @write `
+	// it was stale. As a join, it could be planned to start from the whole table.
+	ifWritten = ` {FROM rows} WHERE ` + isWritten
+	isWritten = `(SELECT true FROM anchor_intents AS i WHERE i.key = @key AND i.write_id = @write) `
 
-	// unapplied repeats the predicate of the index on status, which lets planners use it.
-	unapplied = `status = $5 AND status <> 'applied'`
 	anyStatus = `($5 = '' OR status = $5)`
 	anyScope  = `($4 = '' OR scope = $4)`
+	// unapplied repeats the predicate of the index on status, which lets planners use it.
+	unapplied = `status <> 'applied'`
 )
 
 var (
 	key     = column{"key", Bytes}
 	writeID = column{"write", Integer}
+	scope   = column{"scope", Text}
 )
 
 func newStatements(d *Dialect) Statements {
@@ -47,7 +51,7 @@ func newStatements(d *Dialect) Statements {
 				{now micros} || @event, @write, {now}, {now},
 				COALESCE({now} + @lease, @deadline), COALESCE({now} + @lease, @due)
 			{FROM rows} WHERE true ON CONFLICT (key) DO NOTHING`+returningTimes,
-			append(transition, column{"scope", Text}, column{"kind", Text}, column{"id", Text},
+			append(transition, scope, column{"kind", Text}, column{"id", Text},
 				column{"request", Bytes}, column{"cites", Bytes})...),
 		Update: d.overRows(`
 			UPDATE anchor_intents SET status = @status, version = version + 1, progress = @progress,
@@ -59,12 +63,12 @@ func newStatements(d *Dialect) Statements {
 
 		Add: d.overRows(`
 			INSERT INTO anchor_state AS s (scope, resource, total)
-			SELECT i.scope, @resource, CAST(sum(@amount) AS INT8)`+ifWritten+`GROUP BY 1, 2 ORDER BY 1, 2
+			SELECT @scope, @resource, CAST(sum(@amount) AS INT8)`+ifWritten+`GROUP BY 1, 2 ORDER BY 1, 2
 			ON CONFLICT (scope, resource) DO UPDATE SET total = s.total + excluded.total`,
-			key, writeID, column{"resource", Text}, column{"amount", Integer}),
+			key, writeID, scope, column{"resource", Text}, column{"amount", Integer}),
 		Assign: d.overRows(`
 			INSERT INTO anchor_state AS s (scope, resource, value, set_by, set_order, set_at)
-			SELECT i.scope, @resource, @value, i.key, @order, i.created_at`+ifWritten+`ORDER BY 1, 2
+			SELECT @scope, @resource, @value, @key, @order, (SELECT created_at FROM anchor_intents WHERE key = @key)`+ifWritten+`ORDER BY 1, 2
 			ON CONFLICT (scope, resource) DO UPDATE SET value = excluded.value, set_by = excluded.set_by,
 				set_order = excluded.set_order, set_at = excluded.set_at
 			WHERE CASE
@@ -72,18 +76,18 @@ func newStatements(d *Dialect) Statements {
 				WHEN s.set_order <> 0 AND excluded.set_order <> 0 AND s.set_order <> excluded.set_order
 					THEN excluded.set_order > s.set_order
 				ELSE (excluded.set_at, excluded.set_by) >= (s.set_at, s.set_by) END`,
-			key, writeID, column{"resource", Text}, column{"value", Text}, column{"order", Integer}),
+			key, writeID, scope, column{"resource", Text}, column{"value", Text}, column{"order", Integer}),
 
 		Remember: d.overRows(`
 			INSERT INTO anchor_memories (key, scope, model, text, embedding, sketch, created_at, expires_at, decays_at)
-			SELECT i.key, i.scope, @model, @text, @vector, @sketch, {now}, {now} + @ttl,
-				CASE WHEN @ttl IS NOT NULL THEN `+unlessHeld("i.key", "{now} + @ttl")+` END`+ifWritten+`
+			SELECT @key, @scope, @model, @text, @vector, @sketch, {now}, {now} + @ttl,
+				CASE WHEN @ttl IS NOT NULL THEN `+unlessHeld("@key", "{now} + @ttl")+` END`+ifWritten+`
 			ON CONFLICT (key) DO UPDATE SET model = excluded.model, text = excluded.text, embedding = excluded.embedding,
 				sketch = excluded.sketch, created_at = excluded.created_at, expires_at = excluded.expires_at, decays_at = excluded.decays_at`,
-			key, writeID, column{"model", Text}, column{"text", Text}, column{"vector", Vector}, column{"sketch", Bits}, column{"ttl", Interval}),
-		Hold: d.overRows(`INSERT INTO anchor_holds (memory, intent) SELECT @memory, i.key`+ifWritten+
+			key, writeID, scope, column{"model", Text}, column{"text", Text}, column{"vector", Vector}, column{"sketch", Bits}, column{"ttl", Interval}),
+		Hold: d.overRows(`INSERT INTO anchor_holds (memory, intent) SELECT @memory, @key`+ifWritten+
 			`ON CONFLICT (memory, intent) DO NOTHING`, hold...),
-		Release: d.overRows(`DELETE FROM anchor_holds WHERE (memory, intent) IN (SELECT @memory, i.key`+ifWritten+`)`, hold...),
+		Release: d.overRow(`DELETE FROM anchor_holds WHERE memory = @memory AND intent = @key AND `+isWritten, hold...),
 		Retime: d.overRows(`
 			UPDATE anchor_memories AS m SET decays_at = `+unlessHeld("m.key", "m.expires_at")+`
 			{FROM rows} WHERE m.key = @key AND m.expires_at IS NOT NULL
@@ -94,15 +98,15 @@ func newStatements(d *Dialect) Statements {
 		History: d.expand(`SELECT history FROM anchor_intents WHERE key = $1`),
 		State:   d.expand(`SELECT total, value, set_by FROM anchor_state WHERE scope = $1 AND resource = $2`),
 
-		List:              d.list(anyScope, anyStatus, false),
-		ListBack:          d.list(anyScope, anyStatus, true),
-		ListScope:         d.list(`scope = $4`, anyStatus, false),
-		ListScopeBack:     d.list(`scope = $4`, anyStatus, true),
-		ListUnapplied:     d.list(anyScope, unapplied, false),
-		ListUnappliedBack: d.list(anyScope, unapplied, true),
-		CountUnapplied:    d.expand(`SELECT count(*) FROM anchor_intents WHERE status = $1 AND status <> 'applied'`),
+		List:              d.list("", "", anyScope+" AND "+anyStatus, false),
+		ListBack:          d.list("", "", anyScope+" AND "+anyStatus, true),
+		ListScope:         d.list("scope", "$4", anyStatus, false),
+		ListScopeBack:     d.list("scope", "$4", anyStatus, true),
+		ListUnapplied:     d.list("status", "$5", anyScope+" AND "+unapplied, false),
+		ListUnappliedBack: d.list("status", "$5", anyScope+" AND "+unapplied, true),
+		CountUnapplied:    d.expand(`SELECT count(*) FROM anchor_intents WHERE status = $1 AND ` + unapplied),
 		CountApplied: d.expand(`SELECT (SELECT count(*) FROM anchor_intents)
-			- (SELECT count(*) FROM anchor_intents WHERE status <> 'applied')`),
+			- (SELECT count(*) FROM anchor_intents WHERE ` + unapplied + `)`),
 
 		Memory: d.expand(`SELECT scope, model, text, {embedding}, created_at, expires_at FROM anchor_memories WHERE key = $1`),
 		Decay: d.expand(`DELETE FROM anchor_memories WHERE key IN
@@ -117,11 +121,18 @@ func unlessHeld(key, expiry string) string {
 		AND (SELECT 1 FROM anchor_holds WHERE memory = ` + key + ` LIMIT 1) IS NULL THEN ` + expiry + ` END`
 }
 
-func (d *Dialect) list(scope, status string, back bool) Statement {
-	beyond, order := ">", "created_at, key"
+// list pages through the index that has this column, if any, before created_at.
+// Given "column = value", a planner might walk all intents by time and filter them,
+// so the column is fixed by a range, and leads the order.
+func (d *Dialect) list(column, value, filter string, back bool) Statement {
+	order, after := []string{"created_at", "key"}, d.param(1, Time, false)+", "+d.param(2, Bytes, false)
+	beyond, within, direction := " > ", " <= ", ""
 	if back {
-		beyond, order = "<", "created_at DESC, key DESC"
+		beyond, within, direction = " < ", " >= ", " DESC"
 	}
-	return d.expand(selectIntents + `WHERE (created_at, key) ` + beyond + ` (` + d.param(1, Time, false) + `, ` + d.param(2, Bytes, false) + `)
-		AND ($3 = '' OR kind = $3) AND ` + scope + ` AND ` + status + ` ORDER BY ` + order + ` LIMIT $6`)
+	if column != "" {
+		order, after, filter = append([]string{column}, order...), value+", "+after, column+within+value+" AND "+filter
+	}
+	return d.expand(selectIntents + `WHERE (` + strings.Join(order, ", ") + `)` + beyond + `(` + after + `) AND ($3 = '' OR kind = $3)
+		AND ` + filter + ` ORDER BY ` + strings.Join(order, direction+", ") + direction + ` LIMIT $6`)
 }

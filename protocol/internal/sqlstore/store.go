@@ -22,11 +22,13 @@ type Store struct {
 	creations, updates *lane
 	// turns is nil if the engine makes writers take turns itself.
 	turns *semaphore.Weighted
+	// stallAfter is when a lane stops waiting for a batch, whose connection may have gone silent.
+	stallAfter time.Duration
 }
 
 // New returns a store over a database that has the schema.
 func New(driver Driver, dialect Dialect) *Store {
-	s := &Store{driver: driver, sql: newStatements(&dialect)}
+	s := &Store{driver: driver, sql: newStatements(&dialect), stallAfter: time.Second}
 	s.creations = &lane{store: s, limit: dialect.MaxBatch}
 	s.updates = s.creations
 	if !dialect.OneWriter {
@@ -35,9 +37,6 @@ func New(driver Driver, dialect Dialect) *Store {
 	}
 	return s
 }
-
-// StatementsOf returns what the store runs, so that tests can check every plan.
-func StatementsOf(s *Store) Statements { return s.sql }
 
 // Collect runs queries, and returns what scan makes of their rows.
 func Collect[T any](ctx context.Context, s *Store, scan func(protocol.Row) (T, error), calls ...Call) ([]T, error) {

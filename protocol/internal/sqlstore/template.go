@@ -10,7 +10,8 @@ import (
 // Statement is SQL for one dialect.
 type Statement struct {
 	SQL string
-	// arrays holds the column types of a statement that takes many rows at once.
+	// Many, if set, does the same for many rows, with arrays of these types as its parameters.
+	Many   string
 	arrays []Type
 }
 
@@ -28,33 +29,30 @@ func (d *Dialect) expand(template string) Statement {
 }
 
 // overRows expands a template that is run for rows of these columns, which it calls
-// @name. Where the dialect has arrays, {FROM rows} and {rows,} bring all the rows in
-// at once. Elsewhere they vanish, and the statement is run once for each row.
+// @name. In the form for many rows, {FROM rows} brings them all in at once.
 func (d *Dialect) overRows(template string, columns ...column) Statement {
+	statement := d.overRow(template, columns...)
 	hasVector := slices.ContainsFunc(columns, func(c column) bool { return c.kind == Vector })
-	many := d.Arrays && (!hasVector || d.Vectors != "")
-	var (
-		params, names []string
-		types         []Type
-		references    = make(map[string]string)
-		from, first   string
-	)
+	if !d.Arrays || hasVector && d.Vectors == "" {
+		return statement
+	}
+	var params, names []string
 	for i, c := range columns {
-		param := d.param(i+1, c.kind, many)
-		references["@"+c.name] = param
-		if many {
-			references["@"+c.name] = "new_" + c.name
-			params, names, types = append(params, param), append(names, "new_"+c.name), append(types, c.kind)
-		}
+		params, names = append(params, d.param(i+1, c.kind, true)), append(names, "new_"+c.name)
+		statement.arrays = append(statement.arrays, c.kind)
 	}
-	if many {
-		rows := "unnest(" + strings.Join(params, ", ") + ") AS given (" + strings.Join(names, ", ") + ")"
-		from, first = "FROM "+rows, rows+","
-	}
-	sql := columnReference.ReplaceAllStringFunc(template, func(name string) string { return references[name] })
-	statement := d.expand(strings.NewReplacer("{FROM rows}", from, "{rows,}", first).Replace(sql))
-	statement.arrays = types
+	from := "FROM unnest(" + strings.Join(params, ", ") + ") AS given (" + strings.Join(names, ", ") + ")"
+	statement.Many = d.expand(strings.NewReplacer("{FROM rows}", from, "@", "new_").Replace(template)).SQL
 	return statement
+}
+
+// overRow is like overRows for a statement that is always run row by row.
+func (d *Dialect) overRow(template string, columns ...column) Statement {
+	sql := columnReference.ReplaceAllStringFunc(template, func(reference string) string {
+		i := slices.IndexFunc(columns, func(c column) bool { return c.name == reference[1:] })
+		return d.param(i+1, columns[i].kind, false)
+	})
+	return d.expand(strings.ReplaceAll(sql, "{FROM rows}", ""))
 }
 
 func (d *Dialect) param(number int, kind Type, array bool) string {
@@ -62,6 +60,8 @@ func (d *Dialect) param(number int, kind Type, array bool) string {
 	switch {
 	case d.Types == nil:
 		return param
+	case kind == Vector && d.Vectors != "" && !array:
+		return "(" + param + "::" + d.Vectors + ")[1]"
 	case !array:
 		return param + "::" + d.Types[kind]
 	case kind == Vector:
@@ -73,9 +73,9 @@ func (d *Dialect) param(number int, kind Type, array bool) string {
 
 // appendCalls appends the calls that run the statement for these rows.
 func (s Statement) appendCalls(calls []Call, rows [][]any, each rowFunc) []Call {
-	if s.arrays == nil || len(rows) == 0 {
+	if s.Many == "" || len(rows) < 2 {
 		for _, row := range rows {
-			calls = append(calls, Call{SQL: s.SQL, Args: row, Each: each})
+			calls = append(calls, s.call(each, row...))
 		}
 		return calls
 	}
@@ -87,7 +87,7 @@ func (s Statement) appendCalls(calls []Call, rows [][]any, each rowFunc) []Call 
 		}
 		args[c] = Array{Type: kind, Values: values}
 	}
-	return append(calls, Call{SQL: s.SQL, Args: args, Each: each})
+	return append(calls, Call{SQL: s.Many, Args: args, Each: each})
 }
 
 func (s Statement) call(each rowFunc, args ...any) Call {

@@ -159,7 +159,7 @@ func (r *rows) addTransition(w *write) {
 func (r *rows) addState(w *write) {
 	key := w.Intent.Key[:]
 	for _, d := range w.Deltas {
-		r.add = append(r.add, []any{key, r.id, d.Resource, d.Amount})
+		r.add = append(r.add, []any{key, r.id, w.Intent.Scope, d.Resource, d.Amount})
 	}
 	for _, a := range w.Assignments {
 		if r.rounds == nil {
@@ -171,14 +171,14 @@ func (r *rows) addState(w *write) {
 		if round == len(r.assign) {
 			r.assign = append(r.assign, nil)
 		}
-		r.assign[round] = append(r.assign[round], []any{key, r.id, a.Resource, a.Value, a.Order})
+		r.assign[round] = append(r.assign[round], []any{key, r.id, w.Intent.Scope, a.Resource, a.Value, a.Order})
 	}
 }
 
 func (r *rows) addMemory(w *write) {
 	in := &w.Intent
 	if m := w.Memory; m != nil {
-		r.remember = append(r.remember, []any{in.Key[:], r.id, m.Model, m.Text, m.Vector, w.sketch, span(m.TTL, m.TTL != 0)})
+		r.remember = append(r.remember, []any{in.Key[:], r.id, in.Scope, m.Model, m.Text, m.Vector, w.sketch, span(m.TTL, m.TTL != 0)})
 	} else if in.Version > 0 {
 		r.addRetime(in.Key)
 	}
