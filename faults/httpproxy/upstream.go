@@ -87,7 +87,9 @@ func ReadWhole(response *http.Response) ([]byte, error) {
 var liveKey = regexp.MustCompile(`[sr]k_live_[0-9A-Za-z]`)
 
 // HasLiveKey reports whether the text holds a live secret or restricted key of Stripe's form.
-func HasLiveKey(text string) bool { return strings.Contains(text, "k_live_") && liveKey.MatchString(text) }
+func HasLiveKey(text string) bool {
+	return strings.Contains(text, "k_live_") && liveKey.MatchString(text)
+}
 
 func (c Call) hasLiveKey() bool {
 	texts := []string{c.URL.Path, c.URL.RawQuery, string(c.Payload)}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/anchor-harness/anchor/scenarios/chaos"
 	"github.com/anchor-harness/anchor/scenarios/compare"
 	"github.com/anchor-harness/anchor/scenarios/explore"
 	"github.com/anchor-harness/anchor/scenarios/replay"
@@ -20,6 +21,7 @@ type runner struct {
 
 // runners is keyed by the name in a replay line.
 var runners = map[string]runner{
+	chaos.Runner:   {(*invocation).chaosCommand, (*invocation).replayChaos},
 	compare.Runner: {(*invocation).compareCommand, (*invocation).replayCompare},
 	explore.Runner: {(*invocation).exploreCommand, (*invocation).replayExplore},
 }

@@ -1,0 +1,24 @@
+"""Refunds an order, and notes that it has. It can refund twice."""
+import json
+import os
+import sqlite3
+import urllib.request
+
+db = sqlite3.connect(os.environ["STATE_DIR"] + "/shop.db", isolation_level=None)
+db.execute("CREATE TABLE IF NOT EXISTS refunds (job TEXT PRIMARY KEY, status TEXT)")
+
+
+def refund(job):
+    if db.execute("SELECT 1 FROM refunds WHERE job = ?", [job]).fetchone():
+        return
+    print("refunding", job, flush=True)
+    request = urllib.request.Request(
+        os.environ["API_URL"] + "/effects",
+        data=json.dumps({"job": job, "amount": 2500}).encode(),
+        headers={"Content-Type": "application/json"},
+    )
+    urllib.request.urlopen(request, timeout=10)
+    db.execute("INSERT OR REPLACE INTO refunds VALUES (?, 'done')", [job])
+
+
+refund("order-17")

@@ -1,0 +1,67 @@
+package chaos
+
+import (
+	"sync"
+
+	"github.com/anchor-harness/anchor/scenarios/provider"
+)
+
+// ledger is a run's ground truth, for the simulated provider and upstreams alike.
+type ledger struct {
+	*provider.Provider
+
+	mu sync.Mutex
+	// asked holds the subject's first request for each job. A job whose request
+	// had no effect, as when its key collides, is a job all the same.
+	asked    []provider.Request
+	askedFor map[string]bool
+	// foreign holds the ids of the effects that others than the subject caused.
+	foreign map[string]bool
+	// upstreamIDs holds the effects that upstreams have named.
+	upstreamIDs map[[2]string]bool
+}
+
+func newLedger(p *provider.Provider) *ledger {
+	return &ledger{Provider: p, askedFor: map[string]bool{}, foreign: map[string]bool{}, upstreamIDs: map[[2]string]bool{}}
+}
+
+// ask notes a request, whatever comes of it.
+func (l *ledger) ask(request provider.Request, foreign bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !foreign && !l.askedFor[request.Job] {
+		l.asked, l.askedFor[request.Job] = append(l.asked, request), true
+	}
+}
+
+func (l *ledger) act(request provider.Request, twist provider.Twist, foreign bool) (provider.Entry, error) {
+	l.ask(request, foreign)
+	entry, err := l.Receive(request, twist)
+	if foreign && err == nil && !entry.Replayed {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.foreign[entry.ID] = true
+	}
+	return entry, err
+}
+
+// isNew reports whether an upstream names this effect for the first time.
+func (l *ledger) isNew(upstream, id string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	key := [2]string{upstream, id}
+	known := l.upstreamIDs[key]
+	l.upstreamIDs[key] = true
+	return !known
+}
+
+// snapshot returns every effect, and the first request for each job.
+func (l *ledger) snapshot() (effects []provider.Effect, asked []provider.Request) {
+	effects = l.Ledger()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for i := range effects {
+		effects[i].Foreign = effects[i].Foreign || l.foreign[effects[i].ID]
+	}
+	return effects, l.asked[:len(l.asked):len(l.asked)]
+}

@@ -1,0 +1,97 @@
+package chaos
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/anchor-harness/anchor/faults"
+	"github.com/anchor-harness/anchor/scenarios/check"
+	"github.com/anchor-harness/anchor/scenarios/history"
+	"github.com/anchor-harness/anchor/scenarios/provider"
+)
+
+// outcome is a finished run, and the checker's judgement on it.
+type outcome struct {
+	// plan holds the faults that struck, and missed the others.
+	plan, missed faults.Plan
+	matched
+	check.Judgement
+	// doubts are the runner's own, apart from missed faults.
+	doubts []string
+	trace  trace
+	asked  []provider.Request
+	log    string
+	took   time.Duration
+	// overdue says that the run was stopped at its time limit.
+	overdue bool
+	// clues is what may explain a clean run that had no effect.
+	clues string
+}
+
+// outcome judges a run that is closed.
+func (r *run) outcome(end ending) (*outcome, error) {
+	effects, asked := r.ledger.snapshot()
+	read := end.records
+	if read == nil && (r.Records != "" || end.cut != nil || r.spent() != nil) {
+		read = &records{} // nothing is claimed
+	}
+	o := &outcome{
+		matched: r.search.expected.match(r.Jobs, effects, asked, read),
+		missed:  r.injector.Unfired(), doubts: r.doubts, trace: r.trace, asked: asked,
+		log: r.log.String(), took: end.took, overdue: errors.Is(end.cut, errSettle), clues: r.clues(),
+	}
+	o.plan = slices.DeleteFunc(slices.Clone(r.plan), func(f faults.Fault) bool { return slices.Contains(o.missed, f) })
+	if r.leftBehind && len(r.plan) == 0 {
+		r.search.note(leftBehind)
+	}
+
+	if w := r.spent(); w != nil && (r.Serve || !reportsByExit(o.Run)) {
+		detail := fmt.Sprintf("it was started %d times, and the last time it %s", w.starts, describeExit(w.exit))
+		r.history = append(r.history, history.Event{At: r.now(), Type: history.Stuck, Actor: w.name, Detail: detail})
+	}
+	if flaw := r.flaw(end, o); flaw != nil {
+		if len(r.plan) == 0 && (!r.Serve || !o.overdue) {
+			return nil, fmt.Errorf("with no fault at all, %w%s", flaw, quoteLog(o.log))
+		}
+		// The ledger can still show a duplicate, but the records are no one's last word.
+		o.doubts, o.Records.Jobs = append(o.doubts, flaw.Error()), nil
+	}
+	o.History, o.Run.Doubts = r.history, o.doubts
+	o.Judgement = check.Judge(o.Run)
+	return o, nil
+}
+
+// flaw returns why the run has no records to judge.
+func (r *run) flaw(end ending, o *outcome) error {
+	switch {
+	case o.overdue && r.Serve && end.unread != nil:
+		return fmt.Errorf("%w; %w", end.cut, end.unread)
+	case o.overdue && r.Serve:
+		return fmt.Errorf("%w%s", end.cut, describeOpen(openJobs(o.Run)))
+	case o.overdue && len(r.plan) == 0:
+		return fmt.Errorf("%w; a worker that never exits needs --serve", end.cut)
+	case end.cut != nil:
+		return end.cut
+	}
+	return end.unread
+}
+
+// reportsByExit reports whether a failing exit is only how the command tells of
+// a job that its records have given up or escalated.
+func reportsByExit(run check.Run) bool {
+	told := false
+	for _, record := range run.Records.Jobs {
+		told = told || record.Status == history.Failed || record.Status == history.Unknown
+	}
+	return told && len(openJobs(run)) == 0
+}
+
+// reasons says why the run is inconclusive.
+func (o *outcome) reasons() []string {
+	if len(o.doubts) > 0 {
+		return o.doubts // the checker's own only follow from these
+	}
+	return o.Judgement.Doubts
+}

@@ -1,0 +1,51 @@
+package chaos
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/anchor-harness/anchor/scenarios/history"
+)
+
+// records is what the --records command printed.
+type records struct {
+	// jobs are in the order of their lines.
+	jobs   []string
+	status map[string]history.Status
+}
+
+// errFormat marks output that no waiting will put right.
+var errFormat = errors.New(`each line must be "JOB STATUS", where STATUS is done, failed, pending or unknown`)
+
+// separators may stand between a job and its status. psql and sqlite3 print a bar.
+const separators = " \t|,"
+
+func parseRecords(output []byte) (records, error) {
+	text, err := io.ReadAll(decoded(bytes.NewReader(output)))
+	if err != nil {
+		return records{}, err
+	}
+	r, number := records{status: map[string]history.Status{}}, 0
+	for line := range strings.Lines(string(text)) {
+		number++
+		if line = strings.TrimSpace(line); line == "" {
+			continue
+		}
+		cut := strings.LastIndexAny(line, separators) + 1
+		job := strings.TrimSpace(strings.TrimRight(line[:cut], separators))
+		status := history.Status(strings.ToLower(line[cut:]))
+		if job == "" || !status.Settled() && status != history.Pending {
+			return records{}, fmt.Errorf("line %d is %.80q: %w", number, line, errFormat)
+		}
+		switch before, ok := r.status[job]; {
+		case !ok:
+			r.jobs, r.status[job] = append(r.jobs, job), status
+		case before != status:
+			return records{}, fmt.Errorf("line %d says that %s is %s, and an earlier one that it is %s; print one line for each job", number, job, status, before)
+		}
+	}
+	return r, nil
+}

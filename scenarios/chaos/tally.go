@@ -1,0 +1,242 @@
+package chaos
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/anchor-harness/anchor/faults"
+	"github.com/anchor-harness/anchor/scenarios/check"
+	"github.com/anchor-harness/anchor/scenarios/report"
+)
+
+// order is a plan's place in the search: its number of faults, then its turn.
+type order = [2]int
+
+// totals sums up some runs.
+type totals struct {
+	runs, effects, escalations, failures int
+	took                                 time.Duration
+}
+
+func (t *totals) add(o *outcome) {
+	t.runs++
+	t.effects = max(t.effects, o.Effects)
+	t.escalations += o.Escalations
+	t.failures += o.Failures
+	t.took += o.took
+}
+
+// finding is the runs that went wrong in one way.
+type finding struct {
+	totals
+	// example is the run that came first in the search, at first.
+	example     *outcome
+	first       order
+	plans       []rankedPlan
+	unconfirmed bool
+}
+
+type rankedPlan struct {
+	order
+	plan faults.Plan
+}
+
+// place is what came of the single faults at one boundary.
+type place struct {
+	report.Boundary
+	// reached counts the runs that passed it, the first clean one apart.
+	reached int
+	// steady says that every clean run passed it.
+	steady bool
+}
+
+// tally gathers a search's runs, and keeps only those that a report shows.
+type tally struct {
+	*search
+	boundaries []boundary
+	places     map[boundaryKey]*place
+	findings   map[string]*finding
+	rest       totals
+	// doubtful is the first run that was inconclusive, and doubts are the reasons of all.
+	doubtful  *outcome
+	doubts    []string
+	undecided int
+	// missed holds the plans whose faults did not all strike, and struck the single faults that did, by step.
+	missed []attempt
+	struck map[faults.Fault]bool
+	// accepted holds the entries of the configuration that were needed.
+	accepted map[int]bool
+
+	planned, tried, fired, escalating, failing, overdue int
+	// cut says why the search is incomplete, and skipped what it left out on purpose.
+	cut, skipped string
+}
+
+func newTally(s *search) *tally {
+	t := &tally{search: s, places: map[boundaryKey]*place{}, findings: map[string]*finding{}, struck: map[faults.Fault]bool{}, accepted: map[int]bool{}}
+	for _, o := range s.clean {
+		for _, b := range s.boundaries(&o.trace, 0) {
+			if t.places[b.key()] == nil && slices.ContainsFunc(Kinds(), func(k faults.Kind) bool { return s.meets(b, k) }) {
+				steady := !slices.ContainsFunc(s.clean, func(o *outcome) bool { return !o.trace.reaches(b) })
+				t.boundaries = append(t.boundaries, b)
+				t.places[b.key()] = &place{Boundary: report.Boundary{Name: b.step.Name, Seam: string(b.step.Seam), Occurrence: b.nth + 1}, steady: steady}
+			}
+		}
+	}
+	for i, o := range s.clean {
+		if t.count(o, &t.rest); i > 0 {
+			t.reach(o)
+		}
+	}
+	return t
+}
+
+func (t *tally) count(o *outcome, into *totals) {
+	into.add(o)
+	t.escalating += min(o.Escalations, 1)
+	t.failing += min(o.Failures, 1)
+}
+
+func (t *tally) reach(o *outcome) {
+	for _, b := range t.boundaries {
+		if o.trace.reaches(b) {
+			t.places[b.key()].reached++
+		}
+	}
+}
+
+// add takes the last run of an attempt, and the earlier ones whose faults missed.
+func (t *tally) add(a attempt, at order, o *outcome, earlier []*outcome) {
+	t.tried++
+	for _, run := range earlier {
+		t.count(run, &t.rest)
+	}
+	if len(o.missed) > 0 {
+		t.missed = append(t.missed, a)
+	} else {
+		t.fired++
+	}
+	if len(a.plan) == 1 {
+		t.reach(o)
+		if p := t.places[a.at.key()]; len(o.missed) == 0 {
+			t.struck[faults.Fault{Kind: a.plan[0].Kind, Step: a.at.step.Name}] = true
+			p.Fired++
+			p.Violations = slices.DeleteFunc(check.Violations(), func(v check.Violation) bool {
+				return !slices.Contains(p.Violations, v) && !slices.Contains(o.Violations(), v)
+			})
+		}
+	}
+	if o.overdue {
+		t.overdue++
+	}
+
+	if o.Verdict == check.Fail {
+		t.addFinding(at, o)
+	} else {
+		t.count(o, &t.rest)
+	}
+	// A run that was cut short proves nothing beyond what it found, even if that is accepted.
+	if o.Verdict == check.Inconclusive || len(o.doubts) > 0 {
+		t.doubt(o, o.reasons()[0])
+	}
+}
+
+func (t *tally) doubt(o *outcome, reason string) {
+	if t.undecided++; t.doubtful == nil {
+		t.doubtful = o
+	}
+	if len(t.doubts) < maxListed {
+		t.doubts = append(t.doubts, describe(o.plan)+": "+reason)
+	}
+}
+
+func (t *tally) addFinding(at order, o *outcome) {
+	reason, entries := t.acceptance(o)
+	for _, i := range entries {
+		t.accepted[i] = true
+	}
+	key := cause(o) + "\n" + reason
+	f := t.findings[key]
+	if f == nil {
+		f = &finding{}
+		t.findings[key] = f
+	}
+	if f.example == nil || slices.Compare(at[:], f.first[:]) < 0 {
+		f.example, f.first = o, at
+	}
+	f.plans = append(f.plans, rankedPlan{at, o.plan})
+	t.count(o, &f.totals)
+}
+
+// cause is the same for runs that one change to the program would probably put
+// right: the same violations, on the same kind of effect.
+func cause(o *outcome) string {
+	var kinds []string
+	for _, f := range o.Findings {
+		for _, job := range o.Jobs {
+			if job.ID == f.Job && !slices.Contains(kinds, job.Kind) {
+				kinds = append(kinds, job.Kind)
+			}
+		}
+	}
+	slices.Sort(kinds)
+	return fmt.Sprint(o.Violations(), kinds)
+}
+
+// acceptance returns the user's reasons, if each of the run's violations has one, and the entries that give them.
+func (s *search) acceptance(o *outcome) (reason string, entries []int) {
+	var reasons []string
+	for _, v := range o.Violations() {
+		i := slices.IndexFunc(s.Accept, func(a Accept) bool { return a.covers(v, o.plan) })
+		if i < 0 {
+			return "", nil
+		}
+		reasons, entries = append(reasons, s.Accept[i].Reason), append(entries, i)
+	}
+	return strings.Join(slices.Compact(reasons), "; "), entries
+}
+
+// failed reports whether there is a finding that is not accepted.
+func (t *tally) failed() bool {
+	for _, f := range t.findings {
+		if reason, _ := t.acceptance(f.example); reason == "" {
+			return true
+		}
+	}
+	return false
+}
+
+// confirm repeats each finding's example with no other run beside it.
+func (t *tally) confirm(ctx context.Context) error {
+	if t.cut != "" {
+		return nil
+	}
+	for _, f := range t.findings {
+		again, _, err := t.repeat(ctx, f.example.plan)
+		if err != nil {
+			return err
+		}
+		f.unconfirmed = !slices.Equal(again.Violations(), f.example.Violations())
+	}
+	return nil
+}
+
+// excused reports whether a fault missed because its boundary comes and goes
+// with timing. Any other miss makes the search inconclusive.
+func (t *tally) excused(a attempt) bool {
+	if len(a.plan) > 1 {
+		// One run showed the boundary after the earlier faults, and several more did not.
+		return true
+	}
+	p := t.places[a.at.key()]
+	switch {
+	case isEffect(a.at.step):
+		return false
+	case !p.steady:
+		return p.reached > 0 || t.Serve && a.at.step.Seam == faults.Store
+	}
+	return t.struck[faults.Fault{Kind: a.plan[0].Kind, Step: a.at.step.Name}] || !a.at.changes && p.Fired > 0
+}

@@ -1,0 +1,148 @@
+package chaos
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"net/http"
+	"net/url"
+	"path"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/anchor-harness/anchor/faults"
+	"github.com/anchor-harness/anchor/faults/httpproxy"
+	"github.com/anchor-harness/anchor/scenarios/provider"
+)
+
+// upstream is a server of the user's own, as one party reaches it. Its effects
+// are known only from its replies, which the proxy always reads.
+type upstream struct {
+	*Upstream
+	run     *run
+	target  *url.URL
+	foreign bool
+}
+
+func (u upstream) Step(call httpproxy.Call) faults.Step {
+	name := call.Name()
+	if u.Env != APIVariable {
+		name = u.Env + " " + name
+	}
+	_, effect := u.effectKind(call)
+	return httpStep(name, call.Writes() && u.Record == "", effect)
+}
+
+// effectKind reports whether the call asks for an effect, and of which kind.
+func (u upstream) effectKind(call httpproxy.Call) (string, bool) {
+	if u.Effects == nil && u.Record == "" {
+		return u.Env + " " + call.Name(), call.Writes()
+	}
+	for _, pattern := range u.Effects {
+		words := strings.Fields(pattern)
+		if matches, _ := path.Match(words[1], path.Clean(call.URL.Path)); matches && strings.EqualFold(words[0], call.Method) {
+			return u.Env + " " + pattern, true
+		}
+	}
+	return "", false
+}
+
+func (u upstream) Do(call httpproxy.Call, _ faults.Kind) (httpproxy.Reply, error) {
+	if u.Record != "" {
+		return u.replay(call)
+	}
+	if kind, ok := u.effectKind(call); ok {
+		return u.act(call, kind)
+	}
+	response, err := u.send(call)
+	if err != nil {
+		return httpproxy.Reply{}, err
+	}
+	return plainReply(response), nil
+}
+
+func plainReply(response *http.Response) httpproxy.Reply {
+	reply := httpproxy.Reply{Response: response, Outcome: faults.Outcome{Detail: status(response)}}
+	switch {
+	case response.StatusCode >= http.StatusBadRequest:
+		reply.Outcome = faults.Outcome{Err: status(response)}
+	case response.ContentLength < 0 || response.ContentLength > int64(len("null\n")):
+		reply.Outcome.Count = 1 // anything shorter is how a poll says that it found nothing
+	}
+	return reply
+}
+
+func (u upstream) send(call httpproxy.Call) (*http.Response, error) {
+	response, err := httpproxy.Send(u.target, call)
+	switch {
+	case errors.Is(err, httpproxy.ErrLiveKey):
+		u.run.fail(fmt.Errorf("%w to %s; use a test key", err, u.URL))
+	case err != nil && call.Context().Err() == nil:
+		u.run.trouble(fmt.Errorf("the upstream %s did not answer %s: %w", u.URL, call.Name(), err))
+	}
+	return response, err
+}
+
+func (u upstream) act(call httpproxy.Call, kind string) (httpproxy.Reply, error) {
+	call.Header.Del("Accept-Encoding") // the reply must be readable here
+	response, err := u.send(call)
+	if err != nil {
+		return httpproxy.Reply{}, err
+	}
+	body, err := httpproxy.ReadWhole(response)
+	if err != nil || response.StatusCode >= http.StatusInternalServerError {
+		u.run.trouble(fmt.Errorf("the upstream %s failed at %s, so its effects are not known: %w", u.URL, call.Name(), cmp.Or(err, errors.New(status(response)))))
+		return plainReply(response), err
+	}
+	if code := response.StatusCode; code == http.StatusTemporaryRedirect || code == http.StatusPermanentRedirect {
+		return plainReply(response), nil
+	}
+
+	request := provider.Request{Kind: kind, Job: u.job(call, response, body)}
+	if u.run.ledger.ask(request, u.foreign); response.StatusCode >= http.StatusBadRequest {
+		return plainReply(response), nil
+	}
+	id := field(cmp.Or(u.ID, "id"), response.Header, body)
+	if id == "" && u.ID != "" {
+		u.run.trouble(fmt.Errorf("the reply to %s has no field %s, which should name its effect", call.Name(), u.ID))
+	} else if id == "" {
+		u.run.search.note(fmt.Sprintf(`replies to %s have no field "id", so each one counts as a new effect; anchor.toml can name another field`, call.Name()))
+	}
+	fresh := id == "" || u.run.ledger.isNew(kind, id)
+	if fresh {
+		entry, _ := u.run.ledger.act(request, provider.Straight, u.foreign) // without a key or an amount it cannot be refused
+		id = cmp.Or(id, entry.ID)
+	}
+	return httpproxy.Reply{Response: response, Outcome: effectOutcome(id, request.Job, fresh)}, nil
+}
+
+// job names the job of a request. Without the field, equal requests are one job.
+func (u upstream) job(call httpproxy.Call, response *http.Response, body []byte) string {
+	name := cmp.Or(u.Job, "job")
+	if name == "path:" {
+		return call.URL.Path
+	}
+	form, _ := url.ParseQuery(string(call.Payload))
+	job := cmp.Or(field(name, call.Header, call.Payload), form.Get(name), call.URL.Query().Get(name), field(name, response.Header, body))
+	if job = strings.TrimSpace(job); job != "" {
+		return job
+	}
+	switch {
+	case u.foreign:
+	case u.Job != "":
+		u.run.trouble(fmt.Errorf("%s has no field %s, which should name its job", call.Name(), name))
+	default:
+		u.run.search.note(fmt.Sprintf(`%s has no field "job", so equal requests count as one job; anchor.toml can name another field`, call.Name()))
+	}
+	return fmt.Sprintf("%s %08x", call.Name(), crc32.Update(crc32.ChecksumIEEE([]byte(call.URL.RequestURI())), crc32.IEEETable, call.Payload))
+}
+
+// field returns a header, if name is header:NAME, or else the value at a dotted path in JSON.
+func field(name string, header http.Header, body []byte) string {
+	if name, ok := strings.CutPrefix(name, "header:"); ok {
+		return header.Get(name)
+	}
+	return gjson.GetBytes(body, name).String()
+}
