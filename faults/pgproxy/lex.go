@@ -138,7 +138,7 @@ func (l *lexer) word() token {
 	if text == "u" && strings.HasPrefix(l.rest, "&'") {
 		l.take(1)
 	}
-	if len(text) == 1 && strings.Contains("benux", text) && strings.HasPrefix(l.rest, "'") {
+	if len(text) == 1 && strings.ContainsAny(text, "benux") && strings.HasPrefix(l.rest, "'") {
 		l.quote(text == "e")
 		return placeholder
 	}

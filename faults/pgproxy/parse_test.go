@@ -3,6 +3,8 @@ package pgproxy
 import (
 	"bufio"
 	"bytes"
+	"os"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -39,6 +41,16 @@ func TestNamesLeaveOutWhatChangesBetweenRuns(t *testing.T) {
 			require.Len(t, statements, 1, text)
 			assert.Equal(t, want, statements[0].text, text)
 		}
+	}
+}
+
+func TestNamesInTheManual(t *testing.T) {
+	page, err := os.ReadFile("../../docs/sql-proxy.md")
+	require.NoError(t, err)
+	rows := regexp.MustCompile("(?m)^\\| `([^`]+)` \\| `([^`]+)` \\|").FindAllStringSubmatch(string(page), -1)
+	require.NotEmpty(t, rows)
+	for _, row := range rows {
+		assert.Equal(t, row[2], transaction{}.plan(request{end: msgQuery, statements: parseSQL(row[1])}).step.Name)
 	}
 }
 

@@ -70,6 +70,15 @@ func TestRefusesOtherCredentials(t *testing.T) {
 	}
 }
 
+func TestAnotherProtocolIsRefused(t *testing.T) {
+	t.Parallel()
+	socket, err := net.Dial("tcp", proxyURL(t, listen(t, deadServer(t))).Host)
+	require.NoError(t, err)
+	_, err = socket.Write([]byte("GET / HTTP/1.1\r\n\r\n"))
+	require.NoError(t, err)
+	assert.Contains(t, strings.Join(newRawClient(t, socket).rest(), "\n"), "08P01")
+}
+
 func TestBadUpstreamIsNamedWithoutItsPassword(t *testing.T) {
 	t.Parallel()
 	for _, upstream := range []string{"", "postgres://app:hun/ter2@db/shop", "postgres://db/shop?password=hunter2&sslmode=maybe"} {
@@ -98,7 +107,7 @@ func TestStartupParametersReachTheServer(t *testing.T) {
 	// The server knows nothing of a pool's settings.
 	upstream := r.upstream + "&pool_max_conns=3&options=-c%20work_mem%3D7MB"
 	address := listen(t, upstream).URL()
-	conn := r.dial(t, address+"&timezone=Asia/Tokyo&options=-c%20lock_timeout%3D9s&max_protocol_version=latest")
+	conn := r.dial(t, dburl.WithParam(address, "sslmode", "prefer")+"&_pq_.extension=1&timezone=Asia/Tokyo&options=-c%20lock_timeout%3D9s&max_protocol_version=latest")
 
 	var settings string
 	require.NoError(t, conn.QueryRow(r.ctx,

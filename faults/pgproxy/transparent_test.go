@@ -85,6 +85,10 @@ var anyMove = rapid.Custom(func(t *rapid.T) script {
 	if rapid.Bool().Draw(t, "abandon") {
 		copied[1] = &pgproto3.CopyFail{Message: "abandoned"}
 	}
+	if rapid.Bool().Draw(t, "flush") {
+		copied = slices.Insert(copied, 0, pgproto3.FrontendMessage(&pgproto3.Flush{}))
+	}
+	const lengthOfText = 1317 // the function's OID
 	const copyIn = "COPY t FROM STDIN"
 	sync := script{&pgproto3.Sync{}}
 	// No other move knows this name, so none starts a COPY and sends no data.
@@ -99,6 +103,7 @@ var anyMove = rapid.Custom(func(t *rapid.T) script {
 		slices.Concat(execute(sql), sync),
 		{&pgproto3.Sync{}},
 		{&pgproto3.Flush{}},
+		{&pgproto3.FunctionCall{Function: lengthOfText, Arguments: [][]byte{[]byte(sql)}}},
 		{&pgproto3.Parse{Name: name, Query: sql}},
 		{&pgproto3.Parse{Name: name, Query: sql}, &pgproto3.Sync{}},
 		{&pgproto3.Bind{PreparedStatement: name}, &pgproto3.Execute{}, &pgproto3.Sync{}},
