@@ -45,11 +45,14 @@ store, the provider or the embedder, it picks who goes next and what goes wrong.
   %[1]s explore --kind kill-after,lose-reply --html report.html`, inv.Name, inv.Subjects[0].Name),
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if !cmd.Flags().Changed("depth") {
-				// A bound that was asked for must be reachable.
-				b := flags.bounds
-				flags.bounds.Depth = max(b.Depth, b.Faults, b.Preemptions, min(b.Jobs, b.Workers)-1)
+			// Bounds that were asked for must be reachable together.
+			asked := 0
+			for name, n := range map[string]int{"faults": flags.bounds.Faults, "preemptions": flags.bounds.Preemptions, "jobs": flags.bounds.Jobs - 1} {
+				if cmd.Flags().Changed(name) && !cmd.Flags().Changed("depth") {
+					asked += n
+				}
 			}
+			flags.bounds.Depth = max(flags.bounds.Depth, asked)
 			return inv.explore(cmd.Context(), flags)
 		},
 	}
@@ -60,7 +63,7 @@ store, the provider or the embedder, it picks who goes next and what goes wrong.
 	set.IntVar(&flags.bounds.Jobs, "jobs", defaults.Jobs, "the most jobs that the workers share")
 	set.IntVar(&flags.bounds.Faults, "faults", defaults.Faults, "the most faults in a schedule")
 	set.IntVar(&flags.bounds.Preemptions, "preemptions", defaults.Preemptions, "the most times that another actor goes while one could go on")
-	set.IntVar(&flags.bounds.Depth, "depth", defaults.Depth, "the most faults, preemptions and extra jobs added up; by default at least each one's own bound")
+	set.IntVar(&flags.bounds.Depth, "depth", defaults.Depth, "the most faults, preemptions and extra jobs added up; by default at least the sum of those that you set")
 	set.BoolVar(&flags.prune, "prune", true, "leave out schedules that only repeat another")
 	bindNames(cmd, &flags.subjects, "subject", namesOf(inv.allSubjects(), subjectName))
 	bindNames(cmd, &flags.scenarios, "scenario", namesOf(inv.providers(), providerName))

@@ -106,7 +106,9 @@ func TestSetupAndRecordsMustWork(t *testing.T) {
 	}
 	require.ErrorContains(t, refusal(t, s), "the provider is out of reach")
 
-	s.Records = func(context.Context, *subject.Env, []subject.Job) (subject.Records, error) { return subject.Records{}, nil }
+	s.Records = func(context.Context, *subject.Env, []subject.Job) (subject.Records, error) {
+		return subject.Records{}, nil
+	}
 	require.ErrorContains(t, refusal(t, s), "0 records for 1 jobs")
 }
 

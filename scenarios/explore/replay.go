@@ -50,8 +50,8 @@ func (w *world) show(ctx context.Context, s schedule, db string) (report.Result,
 	if db == "" {
 		err = play(func() (check.Run, error) { return w.confirm(s) })
 	} else {
-		err = withRealStore(ctx, db, func(real realStore) error {
-			w.storage = func() (protocol.Store, subject.Tables) { return real.on(ctx, &w.clock) }
+		err = withRealStore(ctx, db, func(store realStore) error {
+			w.storage = func() (protocol.Store, subject.Tables) { return store.on(ctx, &w.clock) }
 			return play(func() (check.Run, error) {
 				run, err := w.play(s, false)
 				return run, w.blame(s, err)
