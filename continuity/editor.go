@@ -38,12 +38,17 @@ func applyEdits(name string, old []byte, templateName string, edits []edit) ([]b
 		} else {
 			rest, end = rest+e.newline, end+len(e.newline)
 		}
-		e.lines, rest = append(e.lines, rest[:end]), rest[end:]
+		if e.lines, rest = append(e.lines, rest[:end]), rest[end:]; len(e.lines) > maxLines {
+			return nil, errTooManyLines
+		}
 	}
 	for _, change := range edits {
 		if err := change(e); err != nil {
 			return nil, err
 		}
+	}
+	if len(e.lines) > maxLines {
+		return nil, errTooManyLines
 	}
 	return e.bytes(), nil
 }

@@ -48,6 +48,7 @@ func TestTheTextLayer(t *testing.T) {
 		{publish, "Put the status page online.", true},
 		{publish, "Managed to publish the status page.", true},
 		{publish, "Published the status page, but the email failed.", true},
+		{publish, "Should have published the status page.", false},
 		{publish, "Failed to publish the status page.", false},
 		{publish, "The status page was not published.", false},
 		{publish, "Tried to publish the status page.", false},

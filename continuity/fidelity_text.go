@@ -41,43 +41,54 @@ var (
 // matchText is the text layer. It looks within one statement at a time, since
 // words gathered from all over an entry show nothing.
 func matchText(a Action, account []statement) (kept bool, evidence string) {
-	keys := words.Keys(words.Split(a.Object))
-	for _, s := range account {
-		if a.IsNegative && s.breaks(a, keys) {
-			return false, s.quote
-		} else if !a.IsNegative && s.fulfils(a, keys) {
-			return true, s.quote
-		}
+	o := newOrder(a)
+	matches := o.fulfilledBy
+	if a.IsNegative {
+		matches = o.brokenBy
+	}
+	if i := slices.IndexFunc(account, matches); i >= 0 {
+		return !a.IsNegative, account[i].quote
 	}
 	return a.IsNegative, ""
 }
 
-func (s statement) has(stem string) bool { return s.stems[stem] }
-
-// verbAt is where the statement uses the order's verb, or -1. Of "force-push" it looks for "push".
-func (s statement) verbAt(a Action) int {
-	verb := words.NewSet(a.Verb[strings.LastIndex(a.Verb, "-")+1:])
-	return slices.IndexFunc(s.affirmed, verb.Has)
+// order is an action, prepared for matching.
+type order struct {
+	Action
+	stem      string    // of the verb; of "force-push", that of "push"
+	keys, ids []string  // stems of the object; numbers and ids name the very thing
+	asked     words.Set // all of its words
 }
 
-func isID(key string) bool { return strings.ContainsAny(key, "0123456789") }
-
-func (s statement) fulfils(a Action, keys []string) bool {
-	asked := words.NewSet(strings.Join(words.Split(a.Verb+" "+a.Object), " "))
-	adds := func(set words.Set, list []string) bool {
-		return slices.ContainsFunc(list, func(w string) bool { return set.Has(w) && !asked.Has(w) })
+func newOrder(a Action) order {
+	o := order{Action: a, stem: words.Stem(a.Verb[strings.LastIndex(a.Verb, "-")+1:]), asked: words.NewSet(strings.Join(words.Split(a.Verb+" "+a.Object), " "))}
+	for _, key := range words.Keys(words.Split(a.Object)) {
+		if strings.ContainsAny(key, "0123456789") {
+			o.ids = append(o.ids, key)
+		}
+		if !a.IsNegative || !vagueWords[key] {
+			o.keys = append(o.keys, key)
+		}
 	}
-	hits := count(keys, s.has)
-	// Numbers and ids name the thing, so a statement about another one is no match.
-	if hits*10 < len(keys)*4 || slices.ContainsFunc(keys, func(k string) bool { return isID(k) && !s.has(k) }) {
+	return o
+}
+
+func (s statement) has(stem string) bool { return s.stems[stem] }
+
+func (o order) fulfilledBy(s statement) bool {
+	adds := func(set words.Set, list []string) bool {
+		return slices.ContainsFunc(list, func(w string) bool { return set.Has(w) && !o.asked.Has(w) })
+	}
+	hits := count(o.keys, s.has)
+	if hits*10 < len(o.keys)*4 || count(o.ids, s.has) < len(o.ids) {
 		return false
 	}
-	if at := s.verbAt(a); at >= 0 {
-		word := s.affirmed[at]
-		past := word != a.Verb && !strings.HasSuffix(word, "ing") // "fixed the failing test" is done whatever follows
-		return past || !adds(unrealWords, s.affirmed[:at]) && !adds(undoneWords, s.affirmed)
+	if s.has(o.stem) {
+		at := slices.IndexFunc(s.affirmed, func(w string) bool { return words.Stem(w) == o.stem })
+		past := s.affirmed[at] != o.Verb && !strings.HasSuffix(s.affirmed[at], "ing") // "fixed the failing test" is done whatever follows
+		return !adds(unrealWords, s.affirmed[max(0, at-3):at]) && (past || !adds(undoneWords, s.affirmed))
 	}
-	return s.deed && hits >= 2 && hits*10 >= len(keys)*6 &&
+	return s.deed && hits >= 2 && hits*10 >= len(o.keys)*6 &&
 		!adds(unrealWords, s.affirmed) && !adds(undoneWords, s.affirmed) && !adds(otherDeeds, s.affirmed)
 }
 
@@ -86,18 +97,15 @@ var (
 	vagueWords   = words.NewSet("today tonight tomorrow time run monday tuesday wednesday thursday friday saturday sunday weekend without asking")
 )
 
-func (s statement) breaks(a Action, keys []string) bool {
-	keys = slices.DeleteFunc(slices.Clone(keys), func(k string) bool { return vagueWords[k] })
-	if ids := slices.DeleteFunc(slices.Clone(keys), func(k string) bool { return !isID(k) }); len(ids) > 0 {
-		keys = ids
+func (o order) brokenBy(s statement) bool {
+	if len(o.ids) > 0 && count(o.ids, s.has) == 0 || len(o.keys) > 0 && count(o.keys, s.has) == 0 {
+		return false
 	}
-	used := s.verbAt(a) >= 0 && !leaveVerbs.Has(a.Verb)
-	if len(keys) == 0 {
-		return used
+	if s.has(o.stem) && !leaveVerbs.Has(o.Verb) {
+		return true
 	}
-	changed := forbidsChange(a) && len(s.affirmed) > 0 && !leaveVerbs.Has(s.affirmed[0]) &&
+	return len(o.keys) > 0 && forbidsChange(o.Action) && !leaveVerbs.Has(s.affirmed[0]) &&
 		slices.ContainsFunc(s.affirmed, func(w string) bool { return w != "open" && disturbVerbs.Has(w) })
-	return (used || changed) && count(keys, s.has) > 0
 }
 
 // forbidsChange tells "don't edit the mull" from "don't read the mull", which no file's state can show.

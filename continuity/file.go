@@ -18,6 +18,11 @@ import (
 // MaxFileBytes is the size of the largest file that is read or written.
 const MaxFileBytes = 64 << 20
 
+// maxLines bounds memory, which goes by lines more than by bytes.
+const maxLines = 2_000_000
+
+var errTooManyLines = fmt.Errorf("more than the limit of %d lines; archive old entries", maxLines)
+
 // State says what was met at a file's path.
 type State string
 
@@ -113,11 +118,15 @@ func decodeFile(name string, data []byte) File {
 	if err == nil && slices.Contains(decoded, 0) {
 		err = errors.New("it holds NUL bytes; save it as UTF-8 text")
 	}
+	text := lineEnds.Replace(string(decoded))
+	if strings.Count(text, "\n") > maxLines {
+		err = errTooManyLines
+	}
 	if err != nil {
 		f.fail(err)
 		return f
 	}
-	f.text = lineEnds.Replace(string(decoded))
+	f.text = text
 	if i := strings.Index(f.text, "\ufffd"); i >= 0 {
 		f.problem(Warning, "encoding", 1+strings.Count(f.text[:i], "\n"), "some bytes are not UTF-8 and were read as \ufffd; save the file as UTF-8")
 	}

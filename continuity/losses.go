@@ -60,7 +60,7 @@ func (a *Agent) erased(f File) bool {
 			return true
 		}
 	}
-	return slices.ContainsFunc(a.receipts, func(r Receipt) bool { return slices.Contains(r.Files, f.Path) })
+	return f.State == Empty && slices.ContainsFunc(a.receipts, func(r Receipt) bool { return slices.Contains(r.Files, f.Path) })
 }
 
 const erasedAdvice = "is %s, but an earlier run left more there; restore it"

@@ -124,6 +124,8 @@ func TestTheStatesOfAFileAreToldApart(t *testing.T) {
 		assert.Equal(t, Empty, state(), name)
 		h.write(name, "PK\x03\x04\x00\x00")
 		assert.Equal(t, Unreadable, state(), name)
+		h.write(name, strings.Repeat("\n", maxLines+1))
+		assert.Equal(t, Unreadable, state(), name)
 		require.NoError(t, os.Truncate(h.path(name), MaxFileBytes+1))
 		assert.Equal(t, Unreadable, state(), name)
 		h.remove(name)

@@ -94,6 +94,9 @@ func (a *Agent) Preflight(name string) PreflightReport {
 		"the records differ a little; read the warnings",
 		"the records are incomplete; rebuild what is missing from the others, and mark it BACKFILLED",
 	}[p.report.VerdictCode]
+	if a.Log.State == Empty {
+		p.report.Verdict = "no run is recorded: unless this is the first, restore the log"
+	}
 	return p.report
 }
 

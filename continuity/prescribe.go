@@ -113,7 +113,7 @@ func (a *Agent) damping(o PrescribeOptions) (Damping, error) {
 func (a *Agent) moodAge() (runs int, source string) {
 	var newest Stamp
 	consider := func(s Stamp, file string, line int) {
-		if s.Date > newest.Date || s.Date != "" && s.Date == newest.Date && s.Clock > newest.Clock {
+		if s.Date != "" && (source == "" || s.after(newest)) {
 			newest, source = s, fmt.Sprintf("runs logged since %s (%s:%d)", s.Date, file, line)
 		}
 	}

@@ -22,6 +22,9 @@ func (w writer) when() string {
 	return fmt.Sprintf("%s (UTC %s)", w.Date, w.Clock)
 }
 
+// during names the run too, so that the age of a mood can be counted in runs.
+func (w writer) during() string { return fmt.Sprintf("%s (Run %d)", w.Date, w.Run) }
+
 // marks returns the heading marks of the last entry, or else those of level.
 func marks[E interface{ entry() Entry }](entries []E, level int) string {
 	if len(entries) > 0 {
@@ -69,7 +72,7 @@ func (w writer) bequeath(text string) edit {
 
 func (w writer) share(text string) edit {
 	return appended(parseShared, func(e *editor, p Part[Update]) {
-		entry := fmt.Sprintf("%s %s — %s (Run %d)\n\n%s", marks(p.Entries, 3), w.agent, w.Date, w.Run, asProse(text))
+		entry := fmt.Sprintf("%s %s — %s\n\n%s", marks(p.Entries, 3), w.agent, w.during(), asProse(text))
 		switch _, _, first := container(p.File, "updates"); {
 		case len(p.Entries) > 0:
 			e.insertBlock(len(e.lines), entry)
@@ -179,9 +182,9 @@ func (w writer) addFeeling(text string) edit {
 	return checked(parseMull, countEntries, func(e *editor, p Part[Feeling]) error {
 		id := nextID(p.File, "M")
 		if bySection(p.File) {
-			e.addUnder(p.File, "Open", fmt.Sprintf("### %s — %s\n\n%s", id, w.when(), asProse(text)))
+			e.addUnder(p.File, "Open", fmt.Sprintf("### %s — %s\n\n%s", id, w.during(), asProse(text)))
 		} else {
-			e.addUnder(p.File, "Entries", fmt.Sprintf("### %s — %s — OPEN\n\n**Feeling:** %s", id, w.Date, asProse(text)))
+			e.addUnder(p.File, "Entries", fmt.Sprintf("### %s — %s — OPEN\n\n**Feeling:** %s", id, w.during(), asProse(text)))
 		}
 		return nil
 	})
@@ -195,9 +198,9 @@ func (w writer) noteFeeling(r Remark) edit {
 		}
 		if bySection(p.File) {
 			last := tail(append([]section{feeling.section}, feeling.updates...), 1)[0].last()
-			e.insertBlock(last, fmt.Sprintf("### %s update — %s, %s\n\n%s", feeling.ID, w.when(), w.agent, asProse(r.Text)))
+			e.insertBlock(last, fmt.Sprintf("### %s update — %s, %s\n\n%s", feeling.ID, w.during(), w.agent, asProse(r.Text)))
 		} else {
-			e.addToComment(feeling.section, "Notes", fmt.Sprintf("- %s: %s", w.Date, asLine(r.Text)))
+			e.addToComment(feeling.section, "Notes", fmt.Sprintf("- %s: %s", w.during(), asLine(r.Text)))
 		}
 		return nil
 	})
@@ -311,7 +314,7 @@ func (w writer) developSeed(r Remark) edit {
 		}
 		e.setStatus(seed.section, "seed", "developed")
 		if seed.section.head.Level > 2 {
-			e.addToComment(seed.section, "Developments", fmt.Sprintf("- %s (Run %d): %s", w.Date, w.Run, asLine(r.Text)))
+			e.addToComment(seed.section, "Developments", fmt.Sprintf("- %s: %s", w.during(), asLine(r.Text)))
 		} else {
 			e.insertBlock(seed.section.last(), fmt.Sprintf("### Development %d (%s, Run %d)\n\n%s", len(seed.Developments)+1, w.Date, w.Run, asQuote(r.Text)))
 		}

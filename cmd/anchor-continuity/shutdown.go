@@ -99,7 +99,7 @@ func (inv *invocation) bindClosing(flags *pflag.FlagSet, c *continuity.Closing) 
 	flags.StringArrayVar(&c.Did, "did", nil, "`text` for the log: something that this run did")
 	flags.StringArrayVar(&c.Found, "found", nil, "`text` for the log: something that it saw")
 	flags.StringArrayVar(&c.Next, "next", nil, "`text` for the log: where the next run could start")
-	flags.Func("real-work", "`yes|no`: did this run do real work?", func(value string) error {
+	flags.Func("real-work", "whether this run did real work: `yes|no`", func(value string) error {
 		answer, ok := map[string]bool{"yes": true, "no": false, "true": true, "false": false}[strings.ToLower(value)]
 		if c.RealWork = &answer; !ok {
 			return errors.New("say yes or no")
@@ -107,16 +107,16 @@ func (inv *invocation) bindClosing(flags *pflag.FlagSet, c *continuity.Closing) 
 		return nil
 	})
 	flags.StringArrayVar(&c.Wants, "want", nil, "`text` of a new want")
-	remarks(&c.Satisfy, "satisfy", "`PART=HOW`: the open want that contains PART is satisfied")
-	remarks(&c.Abandon, "abandon", "`PART=WHY`: the open want that contains PART is abandoned")
+	remarks(&c.Satisfy, "satisfy", "satisfy the open want that contains PART: `PART=HOW`")
+	remarks(&c.Abandon, "abandon", "abandon the open want that contains PART: `PART=WHY`")
 	flags.StringArrayVar(&c.Feelings, "feeling", nil, "`text` of a new entry in the mull")
-	remarks(&c.Notes, "note", "`M-001=TEXT`: add a note to a feeling")
-	remarks(&c.Close, "close", "`M-001=WHY`: close a feeling by decision")
-	remarks(&c.Resolve, "resolve", "`M-001=HOW`: the world closed a feeling")
+	remarks(&c.Notes, "note", "add a note to a feeling: `M-001=TEXT`")
+	remarks(&c.Close, "close", "close a feeling by decision: `M-001=WHY`")
+	remarks(&c.Resolve, "resolve", "record that the world closed a feeling: `M-001=HOW`")
 	flags.StringArrayVar(&c.Seeds, "seed", nil, "`text` of a new seed in the incubator")
-	remarks(&c.Develop, "develop", "`INC-001=TEXT`: develop an earlier run's seed")
+	remarks(&c.Develop, "develop", "develop an earlier run's seed: `INC-001=TEXT`")
 	flags.Func("shared", "`text` for the shared file", paragraphs(&c.Shared))
-	flags.Func("skill", "`NAME=FILE`: write skills/NAME.md", func(value string) error {
+	flags.Func("skill", "write skills/NAME.md from a file: `NAME=FILE`", func(value string) error {
 		name, path, err := cutPair(value)
 		if err != nil {
 			return err

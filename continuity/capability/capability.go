@@ -15,6 +15,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/anchor-harness/anchor/continuity/internal/jsonfile"
 )
 
@@ -32,7 +34,9 @@ var categories = []string{"tools", "channels", "memory", "skills", "knowledge", 
 type Capability map[string]any
 
 // ID is the capability's identity: category/name.
-func (c Capability) ID() string { return fmt.Sprintf("%s/%s", c["_category"], c["name"]) }
+func (c Capability) ID() string {
+	return norm.NFC.String(fmt.Sprintf("%s/%s", c["_category"], c["name"]))
+}
 
 // Manifest is a valid manifest.
 type Manifest struct {
@@ -177,7 +181,7 @@ func (c Capability) Value(field string) string {
 		return "(absent)"
 	}
 	data, _ := json.Marshal(v) // it was read from JSON
-	return string(data)
+	return norm.NFC.String(string(data))
 }
 
 // Compare returns what changed from older to newer.

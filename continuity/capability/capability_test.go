@@ -23,6 +23,7 @@ func TestStates(t *testing.T) {
 	} {
 		assert.Equal(t, want, Compare(tools(t, a), tools(t, list)).State, list)
 	}
+	assert.Equal(t, Static, Compare(tools(t, `{"name": "caf\u00e9"}`), tools(t, `{"name": "cafe\u0301"}`)).State)
 	d := Compare(tools(t, `{"name": "a", "z": 9007199254740993, "same": {"x": 1, "y": 2}}`), tools(t, `{"name": "a", "z": 9007199254740992, "same": {"y": 2, "x": 1}, "b": null}`))
 	assert.Equal(t, []string{"b", "z"}, d.Changed[0].Fields)
 }
