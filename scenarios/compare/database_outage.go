@@ -33,6 +33,8 @@ type outage struct {
 	trap   trap
 	// resting opens when every worker has ended or waits at the step.
 	resting *barrier
+	// gone opens when every worker has ended.
+	gone *barrier
 	// released closes when the waiting workers may go on, and over when the server is back.
 	released, over chan struct{}
 
@@ -48,6 +50,7 @@ func newOutage(r *run, server Server) *outage {
 		server:   server,
 		trap:     trap{sprung: make(chan struct{}), opened: make(chan struct{})},
 		resting:  newBarrier(r.scenario.workers()),
+		gone:     newBarrier(r.scenario.workers()),
 		released: make(chan struct{}),
 		over:     make(chan struct{}),
 	}
@@ -78,6 +81,7 @@ func (o *outage) enter(l *life, step faults.Step, fault faults.Kind) {
 func (o *outage) ended(actor string) {
 	if o != nil {
 		o.resting.arrive(actor)
+		o.gone.arrive(actor)
 	}
 }
 
@@ -115,16 +119,21 @@ func (o *outage) finish() {
 func (o *outage) strike(ctx context.Context, fault faults.Kind) {
 	defer close(o.over)
 	r := o.run
-	within(ctx, aimLimit, o.resting.open)
+	wait(ctx, o.resting.open, nil)
 	// The records are read just before and just after, so that the checker sees a
 	// lost result even if a sweeper would later make it good.
 	r.observe(ctx, r.scenario.Jobs)
 	o.blind(true)
 	o.trap.set.Store(true)
+	// If every worker has ended already, it is a background actor that commits.
+	var missed <-chan struct{}
+	if !closed(o.gone.open) {
+		missed = o.gone.open
+	}
 	o.mu.Lock()
 	close(o.released)
 	o.mu.Unlock()
-	if !within(ctx, aimLimit, o.trap.sprung) {
+	if wait(ctx, o.trap.sprung, missed); !closed(o.trap.sprung) {
 		o.trap.open(nil)
 		r.doubt("no commit was under way for " + string(fault) + " to strike")
 	} else if err := o.interrupt(ctx, fault); err != nil {
@@ -221,15 +230,14 @@ func (t *trap) open(fate error) {
 	})
 }
 
-// within reports whether the channel closed in time.
-func within(ctx context.Context, limit time.Duration, c <-chan struct{}) bool {
+// wait returns when either channel closes, or after aimLimit.
+func wait(ctx context.Context, a, b <-chan struct{}) {
 	select {
-	case <-c:
-		return true
-	case <-time.After(limit):
+	case <-a:
+	case <-b:
+	case <-time.After(aimLimit):
 	case <-ctx.Done():
 	}
-	return false
 }
 
 func closed(c <-chan struct{}) bool {

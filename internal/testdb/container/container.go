@@ -58,7 +58,19 @@ func connect() (*testcontainers.DockerProvider, error) {
 	if err != nil {
 		return nil, fmt.Errorf("no Docker engine answers: %w", err)
 	}
+	if err := checkLocal(provider.Client().DaemonHost()); err != nil {
+		return nil, errors.Join(err, provider.Close())
+	}
 	return provider, nil
+}
+
+// checkLocal refuses an engine whose loopback is not ours.
+func checkLocal(dockerHost string) error {
+	u, err := url.Parse(dockerHost)
+	if err != nil || u.Host == "" || u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback() {
+		return err
+	}
+	return fmt.Errorf("the Docker engine at %s is on another machine, and ports are published on loopback only; give a server's URL instead", u.Host)
 }
 
 // AtHand says why [Start] would fail or download the engine's image, or returns nil.

@@ -32,8 +32,8 @@ func required(name string) bool {
 }
 
 // Postgres returns the URL of a PostgreSQL server: ANCHOR_TEST_POSTGRES, or else a
-// throwaway one that serves the whole test binary. Other tests use it too, so work
-// in a [Scratch].
+// throwaway one, from its image or its installed programs, that serves the whole
+// test binary. Other tests use it too, so work in a [Scratch].
 func Postgres(t testing.TB) string {
 	t.Helper()
 	if url := os.Getenv("ANCHOR_TEST_POSTGRES"); url != "" {
