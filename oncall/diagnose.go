@@ -43,23 +43,33 @@ func (d *Diagnosis) cites() (keys []protocol.Key) {
 	return keys
 }
 
-// Diagnose proposes an action for the alert, and changes nothing. If memory cannot
-// be read, it says so and goes by the runbook alone.
+// Diagnose is the function [Diagnose] on what the agent recalls. It changes
+// nothing. If memory cannot be read, it says so and goes by the runbook alone.
 func (a *Agent) Diagnose(ctx context.Context, alert Alert) Diagnosis {
-	book := a.config.Runbook
 	var (
-		d          Diagnosis
+		book       = a.config.Runbook
 		precedents []Precedent
+		err        error
 	)
 	if situation := alert.Situation(); situation != "" {
 		ctx, cancel := context.WithTimeout(ctx, recallTimeout)
 		defer cancel()
-		var err error
-		if precedents, err = a.recall(ctx, situation, weighed, book.Memory.MinSimilarity); err != nil {
-			d.because("Memory could not be read: %v.", err)
-		}
+		precedents, err = a.recall(ctx, situation, weighed, book.Memory.MinSimilarity)
 	}
-	var basis *Precedent
+	d := Diagnose(book, alert, precedents)
+	if err != nil {
+		d.Reasons = slices.Insert(d.Reasons, 0, fmt.Sprintf("Memory could not be read: %v.", err))
+	}
+	return d
+}
+
+// Diagnose proposes an action for the alert from the runbook and from similar
+// incidents, which are given nearest first.
+func Diagnose(book *runbook.Runbook, alert Alert, precedents []Precedent) Diagnosis {
+	var (
+		d     Diagnosis
+		basis *Precedent
+	)
 	if d.fromRules(book, alert, precedents); d.Proposal == nil {
 		basis = d.fromMemory(book, alert, precedents)
 	}
@@ -113,10 +123,6 @@ func (d *Diagnosis) fromRules(book *runbook.Runbook, alert Alert, precedents []P
 // fromMemory repeats the nearest action that was followed by its alert resolving,
 // if that action has helped more often than not. It returns that precedent.
 func (d *Diagnosis) fromMemory(book *runbook.Runbook, alert Alert, precedents []Precedent) *Precedent {
-	if len(precedents) == 0 {
-		d.because("No remembered incident has a similarity of %.2f or more.", book.Memory.MinSimilarity)
-		return nil
-	}
 	tried := map[string]bool{}
 	for _, p := range precedents {
 		if p.Outcome != OutcomeResolved || tried[p.Plan.String()] {
@@ -137,7 +143,7 @@ func (d *Diagnosis) fromMemory(book *runbook.Runbook, alert Alert, precedents []
 			return &p
 		}
 	}
-	if len(tried) == 0 {
+	if len(tried) == 0 && len(precedents) > 0 {
 		d.because("Similar incidents are remembered, but none is known to have resolved after its action.")
 	}
 	return nil

@@ -1,0 +1,224 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/anchor-harness/anchor/oncall"
+	"github.com/anchor-harness/anchor/oncall/runbook"
+	"github.com/anchor-harness/anchor/protocol"
+	"github.com/anchor-harness/anchor/protocol/stores"
+)
+
+// oneShot is a command that works on some incidents and then exits.
+type oneShot struct {
+	settings
+	wait   time.Duration
+	asJSON bool
+}
+
+func (o *oneShot) flags(cmd *cobra.Command) {
+	o.agentFlags(cmd)
+	cmd.Flags().DurationVar(&o.wait, "wait", 5*time.Minute, "how long to keep at an action whose outcome is not known")
+	cmd.Flags().BoolVar(&o.asJSON, "json", false, "print JSON")
+}
+
+func (o *oneShot) settle(cmd *cobra.Command, begin func(*oncall.Agent) (ids []string, err error)) error {
+	agent, db, err := o.openAgent(cmd.Context())
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	ids, err := begin(agent)
+	if err != nil {
+		return err
+	}
+	// Cancelled, and given no deadline, so that a send under way can finish.
+	ctx, cancel := context.WithCancel(cmd.Context())
+	defer cancel()
+	defer time.AfterFunc(o.wait, cancel).Stop()
+	incidents, err := agent.Settle(ctx, ids)
+	if errors.Is(err, context.Canceled) {
+		err = fmt.Errorf("%w after %v; what is stored carries on at the next run: %w", errUnfinished, o.wait, err)
+	} else if err != nil {
+		return err
+	}
+	return errors.Join(err, printIncidents(cmd.OutOrStdout(), incidents, o.asJSON))
+}
+
+func handleCommand() *cobra.Command {
+	var o oneShot
+	cmd := &cobra.Command{
+		Use:   "handle FILE",
+		Short: "Take the alerts in a file (- is standard input), act on them, and exit",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			alerts, err := readAlerts(args[0], cmd.InOrStdin())
+			if err != nil {
+				return err
+			}
+			return o.settle(cmd, func(agent *oncall.Agent) ([]string, error) { return agent.Receive(cmd.Context(), alerts) })
+		},
+	}
+	o.flags(cmd)
+	return cmd
+}
+
+func approveCommand() *cobra.Command {
+	var (
+		o        oneShot
+		operator string
+	)
+	cmd := &cobra.Command{
+		Use:   "approve INCIDENT DIGEST",
+		Short: "Approve the exact action that was shown with this digest, and carry it out",
+		Args:  cobra.ExactArgs(2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return o.settle(cmd, func(agent *oncall.Agent) ([]string, error) {
+				return args[:1], agent.Approve(cmd.Context(), args[0], args[1], operator)
+			})
+		},
+	}
+	o.flags(cmd)
+	cmd.Flags().StringVar(&operator, "operator", "", "your `name` (required)")
+	return cmd
+}
+
+func incidentsCommand() *cobra.Command {
+	var (
+		s      settings
+		filter oncall.Filter
+		asJSON bool
+	)
+	cmd := &cobra.Command{
+		Use:   "incidents",
+		Short: "List incidents, newest first",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if filter.State != "" && !slices.Contains(oncall.States(), filter.State) || filter.Limit < 1 {
+				return fmt.Errorf("--state is one of %v, and --limit at least 1", oncall.States())
+			}
+			db, err := stores.OpenExisting(cmd.Context(), s.db)
+			if err != nil {
+				return err
+			}
+			defer db.Close()
+			record, err := oncall.OpenIncidents(cmd.Context(), db)
+			if err != nil {
+				return err
+			}
+			incidents, err := record.List(cmd.Context(), filter)
+			if err != nil {
+				return err
+			}
+			return printIncidents(cmd.OutOrStdout(), incidents, asJSON)
+		},
+	}
+	s.dbFlag(cmd)
+	cmd.Flags().StringVar((*string)(&filter.State), "state", "", "only those in this `state`")
+	cmd.Flags().IntVar(&filter.Limit, "limit", 100, "the most to list")
+	cmd.Flags().StringVar(&filter.Before, "before", "", "continue past this `incident`")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func checkCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "check RUNBOOK [ALERTS]",
+		Short: "Check a runbook, and show what its rules make of the alerts in a file",
+		Args:  cobra.RangeArgs(1, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			book, err := runbook.Load(args[0])
+			if err != nil {
+				return err
+			}
+			var alerts []oncall.Alert
+			if len(args) == 2 {
+				if alerts, err = readAlerts(args[1], cmd.InOrStdin()); err != nil {
+					return err
+				}
+			}
+			out := cmd.OutOrStdout()
+			fmt.Fprintf(out, "The runbook is valid. Rules: %d. Clusters: %d. Allowed: %v\n", len(book.Rules), len(book.Clusters), book.Allow)
+			for _, alert := range alerts {
+				printLine(out, "%s (%s)", alert.Name(), alert.Status)
+				for _, reason := range oncall.Diagnose(book, alert, nil).Reasons {
+					printLine(out, "  %s", reason)
+				}
+			}
+			return nil
+		},
+	}
+}
+
+func readAlerts(path string, stdin io.Reader) ([]oncall.Alert, error) {
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		stdin = file
+	}
+	webhook, err := oncall.ReadAlerts(stdin)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return webhook.Alerts, nil
+}
+
+type incidentJSON struct {
+	oncall.Incident
+	Digest string       `json:"digest,omitempty"`
+	Intent protocol.Key `json:"intent,omitzero"`
+}
+
+type listJSON struct {
+	Version   int            `json:"version"`
+	Incidents []incidentJSON `json:"incidents"`
+}
+
+func printIncidents(out io.Writer, incidents []oncall.Incident, asJSON bool) error {
+	if asJSON {
+		list := listJSON{Version: 1, Incidents: []incidentJSON{}}
+		for _, in := range incidents {
+			list.Incidents = append(list.Incidents, incidentJSON{in, in.Digest(), in.Intent()})
+		}
+		return json.NewEncoder(out).Encode(list)
+	}
+	for _, in := range incidents {
+		printLine(out, "%s  %s  %s", in.ID, in.State, in.Alert.Name())
+		for _, reason := range in.Reasons {
+			printLine(out, "  %s", reason)
+		}
+		for _, note := range in.Notes {
+			printLine(out, "  %s", note.Text)
+		}
+		if in.State == oncall.StateAwaiting {
+			printLine(out, "  To run %s: anchor-oncall approve %s %s", in.Proposal, in.ID, in.Digest())
+		} else if key := in.Intent(); key != (protocol.Key{}) {
+			printLine(out, "  Intent %s, marker %s", key, key.Marker())
+		}
+	}
+	return nil
+}
+
+// printLine keeps an alert's text from adding lines, or sending codes to the terminal.
+func printLine(out io.Writer, format string, args ...any) {
+	fmt.Fprintln(out, strings.Map(func(r rune) rune {
+		if strconv.IsPrint(r) {
+			return r
+		}
+		return ' '
+	}, fmt.Sprintf(format, args...)))
+}
