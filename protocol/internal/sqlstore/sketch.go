@@ -35,8 +35,12 @@ func SketchOf(vector protocol.Vector) (sketch Sketch) {
 	for round := range flips {
 		mix(&v, &flips[round])
 	}
-	for i, value := range &v {
-		sketch[i/8] |= byte(math.Float32bits(value)>>31) << (i % 8)
+	for i := range sketch {
+		var signs uint32
+		for _, value := range [8]float32(v[8*i:]) {
+			signs = signs<<1 | math.Float32bits(value)>>31
+		}
+		sketch[i] = byte(signs)
 	}
 	return sketch
 }

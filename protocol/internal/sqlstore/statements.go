@@ -39,7 +39,8 @@ var (
 	scope   = column{"scope", Text}
 )
 
-func newStatements(d *Dialect) Statements {
+// NewStatements writes the statements in a dialect.
+func NewStatements(d *Dialect) Statements {
 	transition := []column{key, writeID, {"version", Integer}, {"status", Text}, {"progress", Bytes},
 		{"event", Text}, {"lease", Interval}, {"deadline", Time}, {"due", Time}}
 	hold := []column{key, writeID, {"memory", Bytes}}
@@ -84,7 +85,8 @@ func newStatements(d *Dialect) Statements {
 				CASE WHEN @ttl IS NOT NULL THEN `+unlessHeld("@key", "{now} + @ttl")+` END`+ifWritten+`
 			ON CONFLICT (key) DO UPDATE SET model = excluded.model, text = excluded.text, embedding = excluded.embedding,
 				sketch = excluded.sketch, created_at = excluded.created_at, expires_at = excluded.expires_at, decays_at = excluded.decays_at`,
-			key, writeID, scope, column{"model", Text}, column{"text", Text}, column{"vector", Vector}, column{"sketch", Bits}, column{"ttl", Interval}),
+			key, writeID, scope, column{"model", Text}, column{"text", Text}, column{"ttl", Interval}, column{"sketch", Bits},
+			column{"vector", Vector}), // last, so that no buffer has to grow again behind it
 		Hold: d.overRows(`INSERT INTO anchor_holds (memory, intent) SELECT @memory, @key`+ifWritten+
 			`ON CONFLICT (memory, intent) DO NOTHING`, hold...),
 		Release: d.overRow(`DELETE FROM anchor_holds WHERE memory = @memory AND intent = @key AND `+isWritten, hold...),

@@ -28,7 +28,7 @@ type Store struct {
 
 // New returns a store over a database that has the schema.
 func New(driver Driver, dialect Dialect) *Store {
-	s := &Store{driver: driver, sql: newStatements(&dialect), stallAfter: time.Second}
+	s := &Store{driver: driver, sql: NewStatements(&dialect), stallAfter: time.Second}
 	s.creations = &lane{store: s, limit: dialect.MaxBatch}
 	s.updates = s.creations
 	if !dialect.OneWriter {

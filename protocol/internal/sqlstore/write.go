@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"time"
 
 	"github.com/anchor-harness/anchor/protocol"
 	"github.com/anchor-harness/anchor/protocol/internal/rules"
@@ -86,8 +87,10 @@ func (s *Store) writeAlone(ctx context.Context, w *write) (protocol.Intent, erro
 type batch struct {
 	calls []Call
 	// times holds what the database set, for each write that was not stale.
-	times map[protocol.Key]*protocol.Intent
+	times map[protocol.Key]*times
 }
+
+type times struct{ created, updated, deadline, due time.Time }
 
 func (s *Store) newBatch(writes []*write) *batch {
 	// One order for all processes keeps them from locking rows crosswise.
@@ -99,7 +102,7 @@ func (s *Store) newBatch(writes []*write) *batch {
 		r.addMemory(w)
 	}
 
-	b := &batch{times: make(map[protocol.Key]*protocol.Intent, len(writes))}
+	b := &batch{times: make(map[protocol.Key]*times, len(writes))}
 	b.calls = s.sql.Create.appendCalls(b.calls, r.create, b.scanTimes)
 	b.calls = s.sql.Update.appendCalls(b.calls, r.update, b.scanTimes)
 	b.calls = s.sql.Hold.appendCalls(b.calls, r.hold, nil)
@@ -117,9 +120,9 @@ func (s *Store) newBatch(writes []*write) *batch {
 func (b *batch) reset() { clear(b.times) }
 
 func (b *batch) scanTimes(row protocol.Row) error {
-	t := new(protocol.Intent)
-	err := row.Scan(KeyInto(&t.Key), TimeInto(&t.CreatedAt), TimeInto(&t.UpdatedAt), TimeInto(&t.Deadline), TimeInto(&t.Due))
-	b.times[t.Key] = t
+	key, t := new(protocol.Key), new(times)
+	err := row.Scan(KeyInto(key), TimeInto(&t.created), TimeInto(&t.updated), TimeInto(&t.deadline), TimeInto(&t.due))
+	b.times[*key] = t
 	return err
 }
 
@@ -130,7 +133,7 @@ func (b *batch) result(w *write) (protocol.Intent, error) {
 		return protocol.Intent{}, protocol.ErrStale
 	}
 	in.Version++
-	in.CreatedAt, in.UpdatedAt, in.ReadAt, in.Deadline, in.Due = t.CreatedAt, t.UpdatedAt, t.UpdatedAt, t.Deadline, t.Due
+	in.CreatedAt, in.UpdatedAt, in.ReadAt, in.Deadline, in.Due = t.created, t.updated, t.updated, t.deadline, t.due
 	return in, nil
 }
 
@@ -178,7 +181,7 @@ func (r *rows) addState(w *write) {
 func (r *rows) addMemory(w *write) {
 	in := &w.Intent
 	if m := w.Memory; m != nil {
-		r.remember = append(r.remember, []any{in.Key[:], r.id, in.Scope, m.Model, m.Text, m.Vector, w.sketch, span(m.TTL, m.TTL != 0)})
+		r.remember = append(r.remember, []any{in.Key[:], r.id, in.Scope, m.Model, m.Text, span(m.TTL, m.TTL != 0), w.sketch, m.Vector})
 	} else if in.Version > 0 {
 		r.addRetime(in.Key)
 	}
