@@ -1,10 +1,15 @@
 package mutation_test
 
-import "github.com/anchor-harness/anchor/mutation"
+import (
+	"slices"
+
+	"github.com/anchor-harness/anchor/mutation"
+)
 
 var (
 	inSQL      = in("protocol/internal/sqlstore", "protocol/stores")
 	inPostgres = in("protocol/postgres", "protocol/stores")
+	inBatches  = in("protocol/internal/sqlstore", "protocol/internal/sqlstore")
 	inMemory   = in("protocol/memory", "protocol/stores")
 )
 
@@ -33,8 +38,21 @@ var storeGuards = []mutation.Mutant{
 		"statements.go", "LIMIT 1) IS NULL THEN", "LIMIT 0) IS NULL THEN"),
 	inSQL("decay/takes an open intent's memory", "TestContract/sqlite/DecayKeepsWhatIsNeeded",
 		"statements.go", "IN ('applied', 'not-applied')", "IS NOT NULL"),
+	inBatches("batch/one bad write fails the rest", "TestFailedBatchIsRetriedRowByRow",
+		"lane.go", "if o.refused {", "if false {"),
 	inMemory("decay/no guard in memory", "TestContract/memory/DecayKeepsWhatIsNeeded",
 		"memories.go", "&& !held[key]", "&& (true || !held[key])"),
+}
+
+var inPayments = in("payments", "payments")
+
+var paymentsGuards = []mutation.Mutant{
+	inPayments("execute/the SDK retries", "TestNothingIsResentOnAWarmConnection",
+		"client.go", "MaxNetworkRetries: stripe.Int64(0)", "MaxNetworkRetries: stripe.Int64(1)"),
+	inPayments("execute/the HTTP transport resends", "TestNothingIsResentOnAWarmConnection",
+		"client.go", "once.GetBody = nil", ""),
+	inPayments("attribution/any refund of the charge is ours", "TestTheVerifierPassesTheKit",
+		"action.go", "refund.Metadata[MarkerKey] == call.Marker", "refund.Amount == call.Request.Amount"),
 }
 
 var inChecker = in("scenarios/check", "scenarios/check")
@@ -70,8 +88,23 @@ var checkerGuards = []mutation.Mutant{
 		"check.go", "c.Verdict = Inconclusive", "c.Verdict = Pass"),
 }
 
-// These show that the harness as a whole, and not only a unit test, notices a broken protocol.
+const explored = "mutation/testdata/explored"
+
+// byExplorer is a mutant of the protocol again, to be found as a violation at this provider.
+func byExplorer(name, provider string) mutation.Mutant {
+	m := protocolGuards[slices.IndexFunc(protocolGuards, func(m mutation.Mutant) bool { return m.Name == name })]
+	m.Name, m.Package, m.Test = "explorer/"+name, "./"+explored, "TestNoViolation/"+provider
+	return m
+}
+
+// These show that the harness, and not only a unit test, notices a broken protocol.
 var harnessGuards = []mutation.Mutant{
-	in("scenarios/catalog", "cmd/anchor")("attribution/a like entry taken for ours", "TestCompare/sqlite",
-		"action.go", "entry.Marker == call.Marker", "entry.Marker == call.Marker || entry.Amount == job.Amount"),
+	in("oncall/action", explored)("attribution/a stranger's delete taken for ours", "TestNoViolation/shared-delete",
+		"verify.go", "case op == cloud.CreateUser && entry.Action", "case op == cloud.DeleteUser, op == cloud.CreateUser && entry.Action"),
+	byExplorer("intend/claim token not read back", "plain"),
+	byExplorer("commit/split in two", "plain"),
+	byExplorer("verdict/any error as a refusal", "plain"),
+	byExplorer("verdict/an empty read as NotApplied", "lagging-log"),
+	byExplorer("absence/no evidence lag", "lagging-log"),
+	byExplorer("keys/a new one for every attempt", "keyed"),
 }

@@ -104,7 +104,7 @@ var protocolGuards = []mutation.Mutant{
 		"grounds.go", "a.inDoubt() && a.Ending == EndingStoredError", "false"),
 
 	inProtocol("version/read after the evidence", "TestAClaimNeedsTheVersionThatWasReadBeforeTheEvidence",
-		"run.go", "if r.in.Version != w.Intent.Version {", "if w.Intent.Version = r.in.Version; false {"),
+		"run.go", "if r.in.Version != w.Intent.Version {", "if w.Intent.Version > 0 {\nw.Intent.Version = r.in.Version\n} else if r.in.Version > 0 {"),
 	inProtocol("version/a restarted caller waits out the deadline", "TestARestartedCallerVerifiesAtOnce",
 		"advance.go", "verify := true", "verify := false"),
 	inProtocol("race/the loser does not wait", "TestALoserWaitsForTheWinner",

@@ -15,7 +15,7 @@ var project = &mutation.Runner{Dir: ".."}
 
 // guards returns Anchor's own guard mutants. Each name starts with the rule that it breaks.
 func guards() []mutation.Mutant {
-	return slices.Concat(protocolGuards, storeGuards, checkerGuards, harnessGuards)
+	return slices.Concat(protocolGuards, storeGuards, paymentsGuards, checkerGuards, harnessGuards)
 }
 
 // in returns a maker of mutants with one edit under dir, and a test in pkg.
