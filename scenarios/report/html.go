@@ -23,6 +23,7 @@ var (
 	pageTemplate = sync.OnceValue(func() *template.Template {
 		return template.Must(template.New("page").Funcs(template.FuncMap{
 			"text":  Printable,
+			"join":  join,
 			"style": func() template.CSS { return template.CSS(pageStyle) },
 		}).Parse(pageSource))
 	})
@@ -47,7 +48,7 @@ func (p Page) HTML(w io.Writer, results []Result) error {
 	columns, rows := map[string]int{}, map[string]int{}
 	for i := range results {
 		if r := &results[i]; columns[r.Subject] == 0 {
-			page.Subjects = append(page.Subjects, subjectView{Name: r.Subject, Summary: p.Summaries[r.Subject]})
+			page.Subjects = append(page.Subjects, subjectView{Name: r.Subject, Summary: p.Summaries[r.Subject], Unchecked: check.Violations()})
 			columns[r.Subject] = len(page.Subjects)
 		}
 	}
@@ -102,9 +103,12 @@ type subjectView struct {
 	Name, Summary            string
 	Pass, Fail, Inconclusive int
 	Escalations              int
+	// Unchecked lists the checks that had nothing to look at in any of its results.
+	Unchecked []check.Violation
 }
 
 func (s *subjectView) add(r *Result) {
+	s.Unchecked = slices.DeleteFunc(s.Unchecked, func(v check.Violation) bool { return !slices.Contains(r.NotApplicable, v) })
 	if r.Exploration == nil {
 		s.Escalations += r.Escalations
 	}

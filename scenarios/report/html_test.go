@@ -252,6 +252,13 @@ func TestTheTableLinksEachFailureToItsTimeline(t *testing.T) {
 	assert.Len(t, find(doc, "section"), 3)
 }
 
+func TestAPassSaysWhatWasNotChecked(t *testing.T) {
+	some, fewer := passed, passed
+	some.NotApplicable, fewer.NotApplicable = []check.Violation{check.Torn, check.Regressed}, []check.Violation{check.Torn}
+	_, doc := render(t, report.Page{}, some, fewer)
+	assert.Equal(t, []string{"not checked: torn"}, texts(doc, "tfoot", "div"))
+}
+
 func TestTheHeadlineAgreesWithTheExitCode(t *testing.T) {
 	for want, results := range map[string][]report.Result{
 		"No violation in 1 result.":                                     {passed},
