@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -26,7 +27,11 @@ func TestMain(m *testing.M) {
 func TestEveryEngineDoesTheWork(t *testing.T) {
 	t.Parallel()
 	var out bytes.Buffer
-	args := []string{"--db", dbtest.Pgvector(t), "--json", "--rounds", "1", "--trial", "10ms", "--callers", "24"}
+	guide, err := os.ReadFile("../docs/speed.md")
+	require.NoError(t, err)
+	command := regexp.MustCompile(`(?m)^go -C bench run \. (.*) postgres://\S+$`).FindSubmatch(guide)
+	require.NotNil(t, command)
+	args := append(strings.Fields(string(command[1])), dbtest.Pgvector(t), "--json", "--rounds", "1", "--trial", "10ms", "--callers", "24")
 	require.NoError(t, run(t.Context(), args, &out, io.Discard))
 
 	var contract struct {
