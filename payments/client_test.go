@@ -59,6 +59,13 @@ func TestNothingIsResentOnAWarmConnection(t *testing.T) {
 	}
 }
 
+func TestAGivenTransportIsUsed(t *testing.T) {
+	r := newRig(t)
+	r.restart(func(c *Config) { c.Transport = r.stripe })
+	r.mustRefund("a")
+	assert.Zero(t, r.posts.Load(), "nothing came over the socket")
+}
+
 // The comparison's baselines, and the guide, rest on this. Stripe's documentation says otherwise.
 func TestStripeGoRetriesALostConnectionButNoWellFormedError(t *testing.T) {
 	const body = `{"error": {"type": "api_error"}}`

@@ -131,7 +131,7 @@ func withCause(result protocol.Result[Refund], err error) error {
 	case !errors.Is(err, protocol.ErrNotApplied):
 	case result.Value.Status.ended():
 		return fmt.Errorf("%w (%s): %w", ErrFailed, result.Value.outcome(), err)
-	case len(attempts) > 0 && attempts[len(attempts)-1].Ending == protocol.EndingRejected:
+	case attempts[len(attempts)-1].Ending == protocol.EndingRejected:
 		return fmt.Errorf("%w: %w", ErrRefused, err)
 	}
 	return err

@@ -243,6 +243,30 @@ func TestAMistakeStoresNothingAndLeavesTheIDFree(t *testing.T) {
 	r.mustRefund("a")
 }
 
+func TestMetadataAtItsLimitsGoesThrough(t *testing.T) {
+	request := part
+	request.Metadata = map[string]string{strings.Repeat("é", 40): strings.Repeat("é", 500)}
+	for i := range 48 {
+		request.Metadata[fmt.Sprint(i)] = "v"
+	}
+	_, err := newRig(t).Refund(t.Context(), shop, "a", request)
+	require.NoError(t, err)
+}
+
+func TestRunningOutOfAttemptsIsNoFinalRefusal(t *testing.T) {
+	r := newRig(t)
+	r.intercept(http.MethodPost, -1, answer(429, `{"error": {"type": "invalid_request_error", "message": "Slow down."}}`, "Request-Id", "req_7"))
+	_, err := r.refund("a")
+	for errors.Is(err, protocol.ErrPending) && r.clock.since() < 10*day {
+		r.clock.pass(2 * time.Hour)
+		_, err = r.refund("a")
+	}
+	require.ErrorIs(t, err, protocol.ErrNotApplied)
+	require.NotErrorIs(t, err, ErrRefused)
+	assert.Contains(t, err.Error(), "Stripe answered 429 invalid_request_error: Slow down. (req_7)")
+	assert.EqualValues(t, 20, r.posts.Load())
+}
+
 func TestTheCurrencyIsCheckedEvenIfStripeWasDownAtFirst(t *testing.T) {
 	for _, outage := range []http.HandlerFunc{answer(503, ""), answer(200, "{}")} {
 		r := newRig(t, stripe.Charge{ID: "ch_1", Currency: "jpy"})
@@ -282,6 +306,8 @@ func TestABadConfigIsRefused(t *testing.T) {
 		{Config{Store: r.store, APIKey: "sk_test_1\nX: y"}, "APIKey"},
 		{Config{Store: r.store, APIKey: apiKey, URL: "http://stripe.invalid"}, "https"},
 		{Config{Store: r.store, APIKey: apiKey, URL: "stripe.invalid"}, "https"},
+		{Config{Store: r.store, APIKey: apiKey, URL: "https:///v1"}, "https"},
+		{Config{Store: r.store, APIKey: apiKey, URL: "https://[::1"}, "https"},
 		{Config{Store: r.store, APIKey: apiKey, Timeout: -1}, "Timeout"},
 		{Config{Store: r.store, APIKey: apiKey}, "already registered"},
 	} {

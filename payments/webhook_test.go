@@ -129,6 +129,7 @@ func TestAFailureIsRecordedWithoutAskingStripe(t *testing.T) {
 	r := newRig(t)
 	r.mustRefund("a")
 	r.intercept(http.MethodGet, -1, answer(503, ""))
+	assert.Equal(t, http.StatusOK, r.deliver(r.event("re_1")), "nor is it asked about what is known")
 	assert.Equal(t, http.StatusInternalServerError, r.deliver(r.move(stripe.RequiresAction)))
 	assert.Equal(t, booksAt(stripe.Succeeded), r.books("a"))
 	assert.Equal(t, http.StatusOK, r.deliver(r.move(stripe.Failed)))
@@ -142,8 +143,13 @@ func TestOtherPeoplesEventsAreIgnored(t *testing.T) {
 	r.stranger("/v1/refunds", "charge=ch_1&amount=1")
 	r.stranger("/v1/refunds", "charge=ch_1&amount=1&metadata[anchor_intent]="+keyOf("unknown").Marker())
 	r.stranger("/v1/refunds", "charge=ch_2&amount=1&metadata[anchor_intent]="+keyOf("a").Marker())
+	other := protocol.Intent{Key: protocol.NewKey(shop, "other", "a"), Scope: shop, Kind: "other", ID: "a", Request: r.intent("a").Request}
+	_, err := r.store.Write(t.Context(), protocol.Write{Intent: other})
+	require.NoError(t, err)
+	r.stranger("/v1/refunds", "charge=ch_1&amount=1&metadata[anchor_intent]="+other.Key.Marker())
 	for _, event := range []stripe.Event{
-		r.event("re_2"), r.event("re_3"), r.event("re_4"),
+		r.event("re_2"), r.event("re_3"), r.event("re_4"), r.event("re_5"),
+		bytes.Replace(r.event("re_4"), []byte(`"ch_2"`), []byte("null"), 1),
 		bytes.Replace(r.move(stripe.Failed), []byte("refund.failed"), []byte("payout.failed"), 1),
 	} {
 		assert.Equal(t, http.StatusOK, r.deliver(event))

@@ -38,17 +38,24 @@ func TestConcurrentPartialRefundsLoseNoUpdateAndNeverExceedTheCharge(t *testing.
 		const workers, covered = 24, 20
 		r := newRig(t, stripe.Charge{ID: "ch_1", Amount: covered*part.Amount + 1})
 		r.useDatabase(db, nil)
-		var together, done sync.WaitGroup
-		together.Add(workers)
+		var (
+			done     sync.WaitGroup
+			arrived  atomic.Int64
+			together = make(chan struct{})
+			release  = sync.OnceFunc(func() { close(together) })
+		)
 		r.intercept(http.MethodPost, workers, func(w http.ResponseWriter, request *http.Request) {
-			together.Done()
-			together.Wait()
+			if arrived.Add(1) == workers {
+				release()
+			}
+			<-together
 			r.stripe.ServeHTTP(w, request)
 		})
 
 		var paid atomic.Int64
 		for i := range workers {
 			done.Go(func() {
+				defer release() // one that ends early must not leave the others waiting
 				if _, err := r.refund(fmt.Sprint(i)); err == nil {
 					paid.Add(1)
 				} else {
