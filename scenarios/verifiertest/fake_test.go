@@ -136,7 +136,7 @@ func (b bug) search(ctx context.Context, d *directory, marker string) (found []e
 		var entries []entry
 		if entries, more, err = d.page(ctx, n); err != nil {
 			if b == "ignores errors" || b == "ignores errors after the first page" && n > 0 || b == "ignores cancellation" && ctx.Err() != nil {
-				return found, nil
+				return found, nil //nolint:nilerr // this is the bug
 			}
 			return nil, err
 		}
