@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/anchor-harness/anchor/internal/dburl"
 	"github.com/anchor-harness/anchor/protocol"
 	"github.com/anchor-harness/anchor/protocol/internal/sqlstore"
 )
@@ -40,8 +41,9 @@ const (
 	durable = `CASE WHEN current_setting('synchronous_commit') NOT IN ('on', 'remote_apply')
 		THEN set_config('synchronous_commit', 'on', true) END`
 
-	// The digits matter to vectors that are stored as REAL[].
-	setForRead   = "SELECT " + byIndex + ", set_config('extra_float_digits', '1', true)"
+	// The digits matter to vectors that are stored as REAL[]. A generic plan would
+	// start parallel workers even to recall from a small scope.
+	setForRead   = "SELECT " + byIndex + ", set_config('extra_float_digits', '1', true), set_config('max_parallel_workers_per_gather', '0', true)"
 	setForWrite  = "SELECT " + byIndex + ", " + durable
 	setForShared = setForWrite + ", set_config('lock_timeout', '200ms', true)"
 	// A caller's own SQL is planned as usual. If the caller freezes, the server ends
@@ -118,7 +120,7 @@ func (d *driver) Commit(ctx context.Context, t sqlstore.Transaction) error {
 func (d *driver) withConn(ctx context.Context, use func(*pgx.Conn) error) error {
 	pooled, err := d.pool.Acquire(ctx)
 	if err != nil {
-		return err
+		return dburl.OneLine(err)
 	}
 	defer pooled.Release()
 	conn := pooled.Conn()

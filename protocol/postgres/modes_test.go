@@ -17,4 +17,3 @@ func TestEveryQueryModeOfPgx(t *testing.T) {
 		})
 	}
 }
-

@@ -13,14 +13,20 @@ const (
 	unexpired = `(expires_at IS NULL OR expires_at > now())`
 
 	// %[1]s is the schema that holds pgvector, which need not be on the search path.
-	selectShortlist = `SELECT key, sketch OPERATOR(%[1]s.<~>) $3::BIT(1024) AS bits FROM anchor_memories
-		WHERE scope = $1 AND model = $2 AND ` + unexpired + ` ORDER BY bits LIMIT $4`
+	bits            = `sketch OPERATOR(%[1]s.<~>) $3`
+	selectSketches  = `SELECT key, ` + bits + ` AS bits FROM anchor_memories WHERE scope = $1 AND model = $2 AND ` + unexpired
+	selectShortlist = selectSketches + ` ORDER BY bits LIMIT $4`
+	// Sorting a row costs as much as reading it, so this leaves out the rows that are
+	// further than all but the nearest $5 of a sample.
+	selectQuickShortlist = selectSketches + ` AND ` + bits + ` <= COALESCE(
+		(SELECT bits FROM (` + selectSketches + ` LIMIT 4096) AS sample ORDER BY bits OFFSET $5 LIMIT 1), 'infinity') ORDER BY bits LIMIT $4`
 	// No index serves IS NOT DISTINCT FROM, which leaves the planner only the key's.
-	selectMeasured = `SELECT ` + sqlstore.MatchColumns + `, embedding::%[1]s.vector OPERATOR(%[1]s.<=>) $3::REAL[]::%[1]s.vector AS distance
+	// Outside a subquery, a generic plan would cast the vector anew for each row.
+	selectMeasured = `SELECT ` + sqlstore.MatchColumns + `, embedding::%[1]s.vector OPERATOR(%[1]s.<=>) (SELECT $3::REAL[]::%[1]s.vector) AS distance
 		FROM anchor_memories WHERE key = ANY($1::BYTEA[]) AND model IS NOT DISTINCT FROM $2 AND ` + unexpired + `
 		ORDER BY distance, key LIMIT $4`
 
-	firstShortlist = 2048
+	quickShortlist = 2048
 )
 
 var errNoPgvector = fmt.Errorf("%w: recall needs pgvector 0.7 or later: install it, and run CREATE EXTENSION vector", errors.ErrUnsupported)
@@ -38,11 +44,16 @@ func (s *Store) Recall(ctx context.Context, query protocol.Query) ([]protocol.Ma
 	if err != nil {
 		return nil, err
 	}
-	matches, err := sqlstore.Search{
-		FirstLimit: firstShortlist,
-		Shortlist: func(sketch sqlstore.Sketch, limit int) ([]sqlstore.Candidate, error) {
+	shortlist := func(sql string, limits ...any) sqlstore.Shortlist {
+		return func(sketch sqlstore.Sketch) ([]sqlstore.Candidate, error) {
 			return sqlstore.Collect(ctx, s.shared, scanCandidate,
-				sqlstore.Call{SQL: fmt.Sprintf(selectShortlist, schema), Args: []any{query.Scope, query.Model, sketch, int64(limit)}})
+				sqlstore.Call{SQL: fmt.Sprintf(sql, schema), Args: append([]any{query.Scope, query.Model, sketch}, limits...)})
+		}
+	}
+	matches, err := sqlstore.Search{
+		Shortlists: []sqlstore.Shortlist{
+			shortlist(selectQuickShortlist, int64(quickShortlist), int64(sqlstore.FirstMeasured)),
+			shortlist(selectShortlist, int64(sqlstore.MaxMeasured)),
 		},
 		Measure: func(keys [][]byte) ([]protocol.Match, error) {
 			return s.matches(ctx, query,
@@ -56,9 +67,9 @@ func (s *Store) Recall(ctx context.Context, query protocol.Query) ([]protocol.Ma
 }
 
 func scanCandidate(row protocol.Row) (c sqlstore.Candidate, err error) {
-	var bits float64
-	err = row.Scan(sqlstore.KeyInto(&c.Key), &bits)
-	c.Bits = int(bits)
+	var differing float64
+	err = row.Scan(sqlstore.KeyInto(&c.Key), &differing)
+	c.Bits = int(differing)
 	return c, err
 }
 

@@ -25,15 +25,14 @@ func (s *Store) Recall(ctx context.Context, query protocol.Query) ([]protocol.Ma
 		return nil, err
 	}
 	return sqlstore.Search{
-		FirstLimit: sqlstore.MaxMeasured,
-		Shortlist: func(sketch sqlstore.Sketch, limit int) ([]sqlstore.Candidate, error) {
-			return s.shortlist(ctx, query, &sketch, limit)
+		Shortlists: []sqlstore.Shortlist{
+			func(sketch sqlstore.Sketch) ([]sqlstore.Candidate, error) { return s.shortlist(ctx, query, &sketch) },
 		},
 		Measure: func(keys [][]byte) ([]protocol.Match, error) { return s.measure(ctx, query, keys) },
 	}.Run(query)
 }
 
-func (s *Store) shortlist(ctx context.Context, query protocol.Query, sketch *sqlstore.Sketch, limit int) ([]sqlstore.Candidate, error) {
+func (s *Store) shortlist(ctx context.Context, query protocol.Query, sketch *sqlstore.Sketch) ([]sqlstore.Candidate, error) {
 	var raw sql.RawBytes
 	list, err := sqlstore.Collect(ctx, s.shared, func(row protocol.Row) (c sqlstore.Candidate, err error) {
 		if err := row.Scan(sqlstore.KeyInto(&c.Key), &raw); err != nil {
@@ -46,7 +45,7 @@ func (s *Store) shortlist(ctx context.Context, query protocol.Query, sketch *sql
 		return c, nil
 	}, sqlstore.Call{SQL: selectSketches, Args: []any{query.Scope, query.Model}})
 	slices.SortFunc(list, func(a, b sqlstore.Candidate) int { return a.Bits - b.Bits })
-	return list[:min(limit, len(list))], err
+	return list[:min(sqlstore.MaxMeasured, len(list))], err
 }
 
 func (s *Store) measure(ctx context.Context, query protocol.Query, keys [][]byte) ([]protocol.Match, error) {

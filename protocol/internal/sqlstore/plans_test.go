@@ -54,7 +54,7 @@ func expectations(engine string) map[string][]explain.Rule {
 	}
 	maps.Copy(rules, map[string]map[string][]explain.Rule{
 		"sqlite":    {"SELECT key, sketch": {memories}, "expires_at, embedding FROM": {memory}},
-		"postgres":  {"ORDER BY bits": {memories}, "key = ANY": {memory}},
+		"postgres":  {"AS sample": {memories}, "now()) ORDER BY bits": {memories}, "key = ANY": {memory}},
 		"cockroach": {"AS near": {explain.Nearest("anchor_memories_nearest")}, "ORDER BY distance, key": {memories}},
 	}[engine])
 	for name := range rules {
@@ -117,13 +117,13 @@ func fill(t *testing.T, db protocol.Store, from, to int) {
 
 // exercise makes every call of the store's interface.
 func exercise(t *testing.T, db protocol.Store) {
-	fill(t, db, 0, 1)
+	fill(t, db, 0, 400) // enough for recall to need its longer shortlist
 	ctx, key := t.Context(), intent(0).Key
 	vector, _ := protocol.Lexical{}.Embed(ctx, "query")
 	calls := map[string][][]any{
 		"Write": nil, "Get": {{key}}, "History": {{key}}, "Memory": {{key}}, "State": {{"shop", "0"}}, "Decay": {{10}},
 		"Due": {{[]string{"refund"}, 10}}, "Reschedule": {{key, int64(9), time.Time{}}},
-		"Count": {{protocol.StatusApplied}, {protocol.StatusPending}}, "Recall": {{protocol.Query{Scope: "shop", Model: "m", Vector: vector, Limit: 5}}},
+		"Count": {{protocol.StatusApplied}, {protocol.StatusPending}}, "Recall": {{protocol.Query{Scope: "shop", Model: "m", Vector: vector, Limit: protocol.MaxRecall}}},
 	}
 	for _, back := range []bool{false, true} {
 		for _, filter := range []protocol.Filter{{}, {Scope: "shop"}, {Status: protocol.StatusPending}} {
@@ -233,9 +233,12 @@ func (r *recorded) analyze(t *testing.T) {
 func TestEveryStatementUsesItsIndex(t *testing.T) {
 	enginetest.Each(t, func(t *testing.T, server string) {
 		engine, target := t.Name()[strings.LastIndex(t.Name(), "/")+1:], dbtest.Scratch(t, server)
-		db, rules := record(t, target), expectations(engine)
+		db, rules := record(t, dbtest.Scratch(t, server)), expectations(engine)
 		exercise(t, db)
 		calls := db.named(t, rules)
+
+		db = record(t, target)
+		fill(t, db, 0, 1)
 		plan := map[string]func(*testing.T, string, sqlstore.Driver) planner{
 			"sqlite": sqlitePlanner, "postgres": postgresPlanner, "cockroach": cockroachPlanner,
 		}[engine](t, target, db.driver)

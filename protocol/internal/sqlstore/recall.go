@@ -1,16 +1,14 @@
 package sqlstore
 
 import (
-	"slices"
-
 	"github.com/anchor-harness/anchor/protocol"
 	"github.com/anchor-harness/anchor/protocol/internal/rules"
 )
 
 const (
-	// firstMeasured is how many vectors are read before any is ruled out, so a
+	// FirstMeasured is how many vectors are read before any is ruled out, so a
 	// scope up to this size is searched exactly.
-	firstMeasured = 128
+	FirstMeasured = 128
 	// MaxMeasured bounds the vectors that one recall reads.
 	MaxMeasured = 20_000
 )
@@ -21,13 +19,14 @@ type Candidate struct {
 	Bits int
 }
 
+// Shortlist returns, in order, the candidates with the fewest Bits among the unexpired
+// memories of the query's scope and model: at least FirstMeasured, or else all.
+type Shortlist func(Sketch) ([]Candidate, error)
+
 // Search is recall in two steps, for engines with no vector index that is cheap to write.
 type Search struct {
-	// Shortlist returns, in order, the limit candidates with the fewest Bits among
-	// the unexpired memories of the query's scope and model.
-	Shortlist func(sketch Sketch, limit int) ([]Candidate, error)
-	// FirstLimit is tried before MaxMeasured, where a shorter list costs less.
-	FirstLimit int
+	// Shortlists are tried in turn until one is long enough. The last has up to MaxMeasured candidates.
+	Shortlists []Shortlist
 	// Measure returns at least the query's Limit nearest of these memories. It leaves
 	// out any that has since expired or changed its model.
 	Measure func(keys [][]byte) ([]protocol.Match, error)
@@ -42,15 +41,15 @@ func (s Search) Run(query protocol.Query) ([]protocol.Match, error) {
 		within   = sketchBits
 		measured = make(map[protocol.Key]bool)
 	)
-	for _, limit := range slices.Compact([]int{s.FirstLimit, MaxMeasured}) {
-		list, err := s.Shortlist(sketch, limit)
+	for _, shortlist := range s.Shortlists {
+		list, err := shortlist(sketch)
 		if err != nil {
 			return nil, err
 		}
-		complete := len(list) < limit
+		complete := len(list) < FirstMeasured
 		for len(list) > 0 && list[0].Bits <= within {
 			var keys [][]byte
-			for size := max(firstMeasured, query.Limit, 4*len(measured)); len(keys) < size && len(list) > 0 && list[0].Bits <= within; list = list[1:] {
+			for size := max(FirstMeasured, query.Limit, 4*len(measured)); len(keys) < size && len(list) > 0 && list[0].Bits <= within; list = list[1:] {
 				if !measured[list[0].Key] {
 					measured[list[0].Key], keys = true, append(keys, list[0].Key[:])
 				}

@@ -54,15 +54,14 @@ func TestSearchMeasuresOnlyWhatCouldBeNearer(t *testing.T) {
 		shortlists, measured int
 	}{
 		"a small scope":         {100, 1, 1, 100},
-		"a few alike":           {5000, 10, 1, firstMeasured},
+		"a few alike":           {5000, 10, 1, FirstMeasured},
 		"more than one round":   {5000, 200, 1, 200},
 		"beyond the first list": {5000, 1000, 2, 1000},
 		"all alike":             {2 * MaxMeasured, 2 * MaxMeasured, 2, MaxMeasured},
 	} {
 		shortlists, measured, nearest := 0, 0, min(c.alike, MaxMeasured)-1
-		matches, err := Search{
-			FirstLimit: firstLimit,
-			Shortlist: func(_ Sketch, limit int) ([]Candidate, error) {
+		shortlist := func(limit int) Shortlist {
+			return func(Sketch) ([]Candidate, error) {
 				shortlists++
 				list := make([]Candidate, min(limit, c.size))
 				for i := range list {
@@ -72,7 +71,10 @@ func TestSearchMeasuresOnlyWhatCouldBeNearer(t *testing.T) {
 					}
 				}
 				return list, nil
-			},
+			}
+		}
+		matches, err := Search{
+			Shortlists: []Shortlist{shortlist(firstLimit), shortlist(MaxMeasured)},
 			Measure: func(keys [][]byte) (matches []protocol.Match, _ error) {
 				measured += len(keys)
 				for _, key := range keys {
