@@ -48,7 +48,7 @@ type citation struct {
 }
 
 var (
-	hashNames   = words.NewSet("sha256 sha256sum sha digest checksum hash commit")
+	hashNames   = words.NewSet("sha256 sha256sum sha digest checksum hash")
 	intentNames = words.NewSet("intent key marker")
 	claimLinks  = words.NewSet("is was now still has been status it as remains but")
 	tentative   = words.NewSet("try attempt start begin check look inspect wait will")
@@ -156,7 +156,7 @@ func cited(p Passage) (list []citation) {
 		c.key, c.valid = key, err == nil
 		var stated bool
 		switch c.claim, stated = claimAbout(p, before, after); {
-		case intentNames.Any(tail(name, 1)):
+		case intentNames.Any(tail(name, 1)), slices.Contains(name, "intent"):
 			c.naming = namedIntent
 		case hashNames.Any(name):
 			c.naming = namedHash

@@ -15,7 +15,7 @@ type FidelityReport struct {
 	NextRunExists bool      `json:"next_run_exists"`
 	// Fidelity is matched / (matched + not matched), or nil when nothing could be checked.
 	Fidelity *float64 `json:"fidelity"`
-	// Verdict is HIGH, MODERATE, LOW or DECORATIVE, or UNVERIFIED for a high score that rests on silence.
+	// Verdict is HIGH, MODERATE, LOW or DECORATIVE, or UNVERIFIED for a high score that lacks evidence.
 	Verdict    string   `json:"verdict,omitempty"`
 	Matched    int      `json:"matched"`
 	NotMatched int      `json:"not_matched"`
@@ -27,6 +27,12 @@ type FidelityReport struct {
 	Heuristic bool     `json:"heuristic"`
 	Notes     []string `json:"notes,omitempty"`
 }
+
+const (
+	bySilence = "silence"
+	// maxRequests bounds the text layer, which holds each request against each sentence.
+	maxRequests = 500
+)
 
 // Fidelity checks the bequest of a run against the next run in the log. With
 // NoRun it takes the newest bequest that has a successor.
@@ -49,11 +55,16 @@ func (a *Agent) Fidelity(run RunNumber) (FidelityReport, error) {
 		}
 	}
 	r.Actions, r.Unread = orders(text)
+	if len(r.Actions) > maxRequests {
+		return FidelityReport{}, fmt.Errorf("%s:%d: the bequest has %d requests, and the limit is %d", r.File, bequest.Line, len(r.Actions), maxRequests)
+	}
 	r.Notes = append(a.Bequest.problemNotes(), a.Log.problemNotes()...)
 	var account []statement
+	var nextDate string
 	for _, next := range inOrder(a.Log.Entries) {
 		if next.Run > bequest.Run && (!r.NextRunExists || next.Run == r.NextRun) {
 			r.NextRun, r.NextRunExists, account = next.Run, true, append(account, statements(next, a.Log.Path)...)
+			nextDate = next.Date
 		}
 	}
 	if r.NextRun != bequest.Run+1 {
@@ -80,11 +91,25 @@ func (a *Agent) Fidelity(run RunNumber) (FidelityReport, error) {
 		}
 		r.settle(&r.Actions[i], account)
 	}
-	r.score()
+	doubts := a.doubts(v.before, bequest, nextDate)
+	r.Notes = append(r.Notes, doubts...)
+	r.score(len(doubts) > 0)
 	return r, nil
 }
 
-func (r *FidelityReport) score() {
+// doubts lists the signs that the next run had a hand in what it is measured against.
+func (a *Agent) doubts(before Snapshot, bequest Bequest, nextDate string) (notes []string) {
+	if was, ok := before.Files[a.Bequest.Path]; ok && was.Size >= 0 && hashText(a.Bequest.text[:min(was.Size, len(a.Bequest.text))]) != was {
+		notes = append(notes, fmt.Sprintf("%s was edited, not only added to, after the snapshot of %s", a.Bequest.Path, bequest.Stamp))
+	}
+	byShutdown := slices.ContainsFunc(a.receipts, func(r Receipt) bool { return r.Run == bequest.Run && slices.Contains(r.Files, a.history.Path) })
+	if taken := stampAt(NoRun, before.Timestamp).Date; !byShutdown && taken == nextDate && taken != bequest.Date {
+		notes = append(notes, fmt.Sprintf("the snapshot of %s was taken on the day of the next run, and may already hold its changes", bequest.Stamp))
+	}
+	return notes
+}
+
+func (r *FidelityReport) score(doubtful bool) {
 	checked := r.Matched + r.NotMatched
 	if checked == 0 {
 		return
@@ -96,7 +121,7 @@ func (r *FidelityReport) score() {
 		r.Notes = append(r.Notes, fmt.Sprintf("%d of the requests kept are prohibitions, which count only because the log admits no breach", silent))
 	}
 	blind := slices.ContainsFunc(r.Actions, func(a Action) bool { return a.DecidedBy == bySilence && a.StateCheck != noMatch })
-	if r.Verdict == "HIGH" && (blind || silent == r.Matched) {
+	if r.Verdict == "HIGH" && (doubtful || blind || silent == r.Matched) {
 		r.Verdict = "UNVERIFIED"
 	}
 }
@@ -142,5 +167,3 @@ func (r *FidelityReport) settle(a *Action, account []statement) {
 		r.NotMatched++
 	}
 }
-
-const bySilence = "silence"

@@ -114,13 +114,15 @@ func TestTheFilesOutrankTheLog(t *testing.T) {
 		}, "not_matched hash"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
 			eachDialect(t, func(t *testing.T, h home) {
 				h.shutdown(Closing{Did: []string{"Asked."}, Bequest: c.order})
 				if c.edit != nil {
 					c.edit(h)
 				}
-				c.closing.Did = append(c.closing.Did, "Other things.")
-				h.shutdown(c.closing)
+				closing := c.closing
+				closing.Did = append(closing.Did, "Other things.")
+				h.shutdown(closing)
 				// What a later run does is not held against this one.
 				h.shutdown(Closing{Did: []string{"Later."}, Wants: []string{"Later"}, Seeds: []string{"Later?"}})
 				a := h.fidelity(3).Actions[0]
@@ -158,6 +160,28 @@ func TestFidelityNeedsEvidenceForAVerdict(t *testing.T) {
 	}
 	h.write("bequest.md", "## Run 2\nDocument the restore. Hands off the mull.")
 	assert.Equal(t, []Passage{{Line: 2, Text: "Hands off the mull."}}, h.fidelity(2).Unread)
+	h.write("bequest.md", "## Run 2\n"+repeat("Fix bug %d.", 0, maxRequests+1))
+	_, err = h.load().Fidelity(2)
+	assert.ErrorContains(t, err, "the limit is 500")
+}
+
+func TestARunCannotClearItself(t *testing.T) {
+	h := sample(t, "dialect-b")
+	h.shutdown(Closing{Did: []string{"Asked."}, Bequest: "Read the runbook. Rotate the keys."})
+	h.replace("bequest.md", " Rotate the keys.", "")
+	h.shutdown(did("Read the runbook."))
+	assert.Equal(t, "UNVERIFIED", h.fidelity(3).Verdict, "it dropped a request")
+
+	h = sample(t, "dialect-b")
+	h.add("incubator.md", "## INC-004 | 2026-03-06 | seed\nWhy not?")
+	h.snapshot()
+	h.shutdown(did("Documented the restore."))
+	assert.Equal(t, "UNVERIFIED", h.fidelity(2).Verdict, "it took its predecessor's snapshot")
+
+	h = sample(t, "dialect-b")
+	h.shutdown(Closing{Did: []string{"Asked."}, Date: "2026-03-05", Bequest: "Leave the mull alone."})
+	h.shutdown(Closing{Did: []string{"Rested."}, Bequest: "Rest."})
+	assert.Equal(t, "HIGH", h.fidelity(3).Verdict)
 }
 
 func TestADamagedHistoryIsNeitherUsedNorOverwritten(t *testing.T) {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/anchor-harness/anchor/continuity/internal/words"
 )
 
 // HealthOptions configure Health. The zero value checks the files alone, as of now.
@@ -95,6 +97,11 @@ func (x *examination) checkFiles() {
 			x.add(Warning, rule{r.code, SilentInstrument, false}, f.Path, f.stray, "%s", f.condition())
 		case f.State == Empty:
 			x.checkEmpty(f)
+		}
+	}
+	for _, f := range []File{x.Mull.File, x.Incubator.File} {
+		if ids := x.vanished(f); len(ids) > 0 {
+			x.add(Warning, rule{"erased", SilentInstrument, false}, f.Path, 0, "has lost %s since the last snapshot; if they were archived, take a new one", words.Cut(strings.Join(ids, ", "), 100))
 		}
 	}
 	if t, ok := x.unlogged(); ok {

@@ -105,6 +105,7 @@ func TestDamageIsNeverAllClear(t *testing.T) {
 		"the log rolled back":         func(h home) { h.write("log.md", sample(h.t, "dialect-b").read("log.md")) },
 		"the log reset":               func(h home) { h.write("log.md", string(template("log.md"))) },
 		"the mull reset":              func(h home) { h.write("mull.md", string(template("mull.md"))) },
+		"a seed deleted":              func(h home) { h.replace("incubator.md", "## INC-002 | 2026-03-05 | seed", "") },
 		"the wants deleted":           func(h home) { h.remove("wants.md") },
 		"the bequest deleted":         func(h home) { h.remove("bequest.md") },
 		"the snapshots overwritten":   func(h home) { h.write(standardLayout.snapshots, "[{") },

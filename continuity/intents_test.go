@@ -42,12 +42,12 @@ func TestTheLogIsHeldAgainstTheIntentStore(t *testing.T) {
 		"$upper", strings.ToUpper(keyOf(protocol.StatusPending).String()), "$short", keyOf(protocol.StatusApplied).String()[:12],
 		"$later", "\n\n## Run 4 — 2026-03-06\n\n", "$other", keyOf("other").String()[:12],
 	)
-	const notDone, clear = "critical intent-not-done", ""
+	const notDone, agrees = "critical intent-not-done", ""
 	for text, want := range map[string]string{
-		"intent $applied: done":     clear,
-		"intent $pending: pending":  clear,
-		"intent $refused: failed":   clear,
-		"intent $pending: not done": clear,
+		"intent $applied: done":     agrees,
+		"intent $pending: pending":  agrees,
+		"intent $refused: failed":   agrees,
+		"intent $pending: not done": agrees,
 		"intent $pending: done":     notDone,
 		"intent $escalated: done":   notDone,
 		"intent $refused: done":     notDone,
@@ -62,15 +62,16 @@ func TestTheLogIsHeldAgainstTheIntentStore(t *testing.T) {
 		"INTENT=$upper DONE":                                 notDone,
 		"| order 17 | $pending | done |":                     notDone,
 		"Refund done, key $absent":                           "critical intent-absent",
+		"intent hash $absent: done":                          "critical intent-absent",
 		"$absent: done":                                      "critical intent-absent",
-		"Built the image, sha256:$absent. Done.":             clear,
+		"Built the image, sha256:$absent. Done.":             agrees,
 
 		"intent $pending was pending, now done":                  notDone,
 		"intent $pending: no errors, done":                       notDone,
 		"intent $refused failed at first, then succeeded":        notDone,
 		"Done: intent $pending; pending: intent $escalated":      notDone,
-		"intent $applied: done; intent $pending: pending":        clear,
-		"intent $applied is done and intent $pending is pending": clear,
+		"intent $applied: done; intent $pending: pending":        agrees,
+		"intent $applied is done and intent $pending is pending": agrees,
 		"Refunded order 17, intent $pending. Email pending.":     notDone,
 		"Refunded it without trouble, intent $pending":           notDone,
 		"Refunded it without trouble (intent $pending)":          "warning intent-unsettled",
@@ -80,8 +81,8 @@ func TestTheLogIsHeldAgainstTheIntentStore(t *testing.T) {
 		"Paid. <!-- intent $pending: done -->":                          "warning intent-unread",
 		"Paid.\n\n## Rules\n\nintent $absent: done":                     "warning intent-unread",
 
-		"intent $pending: done$laterintent $pending: still pending":                            clear,
-		"intent $short: done$laterintent $applied: done":                                       clear,
+		"intent $pending: done$laterintent $pending: still pending":                            agrees,
+		"intent $short: done$laterintent $applied: done":                                       agrees,
 		"intent $pending: done$later**What's next:**\n- See if intent $pending is pending":     notDone,
 		"intent $pending: done$laterLooked at intent $pending, but found no time for the rest": notDone,
 	} {
@@ -94,7 +95,7 @@ func TestTheLogIsHeldAgainstTheIntentStore(t *testing.T) {
 			}
 			h.add("log.md", "## Run 3 — 2026-03-06\n\n"+keys.Replace(text))
 			r := h.health(HealthOptions{Intents: statusStore{}})
-			if want == clear {
+			if want == agrees {
 				assert.Zero(t, r.ExitCode, r.Findings)
 				assert.Contains(t, codes(r), "ok intents-agree")
 			} else {

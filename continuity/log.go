@@ -57,7 +57,7 @@ func (r Run) RealWork() (yes, stated bool) {
 		}
 		m := realWorkFlag.FindStringSubmatch(markdown.Fold(text))
 		if m != nil && m[1] == "" { // the answer may stand on the next line
-			if next := slices.IndexFunc(body[i+1:], isContent); next >= 0 {
+			if next := slices.IndexFunc(body[i+1:min(i+3, len(body))], isContent); next >= 0 {
 				m = realWorkFlag.FindStringSubmatch("binary: " + markdown.Fold(body[i+1+next].Text))
 			}
 		}

@@ -63,4 +63,18 @@ func (a *Agent) erased(f File) bool {
 	return f.State == Empty && slices.ContainsFunc(a.receipts, func(r Receipt) bool { return slices.Contains(r.Files, f.Path) })
 }
 
+// vanished returns the ids that the latest snapshot has for a file, and the file no longer does.
+func (a *Agent) vanished(f File) (ids []string) {
+	for _, s := range tail(a.history.snapshots, 1) {
+		now := a.snapshot(NoRun, s.Timestamp).Structures[f.Path].Entries
+		for id := range s.Structures[f.Path].Entries {
+			if _, ok := now[id]; !ok && f.State == Read {
+				ids = append(ids, id)
+			}
+		}
+	}
+	slices.Sort(ids)
+	return ids
+}
+
 const erasedAdvice = "is %s, but an earlier run left more there; restore it"

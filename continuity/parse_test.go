@@ -135,6 +135,28 @@ func TestTheStatesOfAFileAreToldApart(t *testing.T) {
 	}
 }
 
+func TestScaffoldsThatWereNeverFilledInAreEmpty(t *testing.T) {
+	realEntry := regexp.MustCompile(`(?m)^(#.*2026-03.*\n((?:[^#<\n]|<!-- (?:Notes|Dev)).*\n|\n)*|- \[.\] .*(reader|backups|café).*\n(  .*\n)*)`)
+	eachDialect(t, func(t *testing.T, h home) {
+		h.remove("skills/restore.md")
+		for name, text := range h.contents() {
+			h.write(name, realEntry.ReplaceAllString(text, ""))
+		}
+		for _, f := range h.load().Files() {
+			assert.Equal(t, Empty, f.State, f)
+		}
+		assert.Equal(t, "no-data", h.health(HealthOptions{}).Status)
+		first := everything
+		first.Satisfy, first.Notes, first.Resolve, first.Develop = nil, nil, nil, nil
+		h.shutdown(first)
+		for _, f := range h.load().Files() {
+			assert.Equal(t, 1, f.Count, f.Path)
+		}
+		assert.Equal(t, "healthy", h.health(HealthOptions{}).Status)
+		h.requirePreflight(0, "OK S-OK")
+	})
+}
+
 func TestRunHeadings(t *testing.T) {
 	log := parseLog(decodeFile("log.md", []byte(`## Run 3
 Right below the heading.
