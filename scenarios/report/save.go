@@ -2,12 +2,24 @@ package report
 
 import (
 	"bytes"
+	"fmt"
+	"hash/crc32"
 	"net/url"
 	"os"
 	"path/filepath"
 
 	"github.com/anchor-harness/anchor/scenarios/check"
 )
+
+// fileName keeps a name with a slash in it inside the directory, and a long one within a file system's limit.
+func fileName(name string) string {
+	const most = 100
+	escaped := url.QueryEscape(name)
+	if len(escaped) <= most {
+		return escaped
+	}
+	return fmt.Sprintf("%s-%08x", escaped[:most], crc32.ChecksumIEEE([]byte(name)))
+}
 
 // Save writes, for each result, SCENARIO.SUBJECT.json with all that the checker
 // saw, and SCENARIO.SUBJECT.log if the subject's processes printed anything.
@@ -25,8 +37,7 @@ func Save(dir string, results []Result) error {
 		}{formatVersion, r, r.Run}); err != nil {
 			return err
 		}
-		// Escaping keeps a name with a slash in it inside the directory.
-		base := filepath.Join(dir, url.QueryEscape(r.Scenario)+"."+url.QueryEscape(r.Subject))
+		base := filepath.Join(dir, fileName(r.Scenario)+"."+fileName(r.Subject))
 		if err := os.WriteFile(base+".json", text.Bytes(), 0o666); err != nil {
 			return err
 		}

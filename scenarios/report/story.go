@@ -206,6 +206,8 @@ func happening(e history.Event) string {
 	switch fault := faults.Kind(e.Fault); {
 	case e.Type == history.Started && fault == faults.Redeliver:
 		return "is given the same job again"
+	case e.Type == history.Started && fault == faults.SecondWorker:
+		return "starts on the same jobs"
 	case e.Type == history.Started && e.Count > 1:
 		return "is started again" + signal
 	case e.Type == history.Killed && fault == faults.KillBefore:
@@ -244,13 +246,20 @@ var phrases = map[string]string{
 	"store.due":         "looks for due intents",
 }
 
-func doing(step string) string { return cmp.Or(phrases[step], "calls "+step) }
+func doing(step string) string {
+	if sql, ok := strings.CutPrefix(step, "store."); ok && strings.Contains(sql, " ") {
+		return "runs `" + sql + "`"
+	}
+	return cmp.Or(phrases[step], "calls "+step)
+}
 
 // answer says what the other side made of a call.
 func answer(e history.Event) string {
 	switch {
 	case e.Err != "":
 		return "; the answer is \"" + strings.TrimPrefix(e.Err, "provider: ") + "\""
+	case strings.Contains(e.Step, " /") && e.Job != "": // an HTTP request that had an effect
+		return "; it takes effect for " + e.Job + " as " + e.Detail
 	case e.Step == provider.ActStep && e.Count == 0:
 		return "; the provider knows the key, and only repeats its answer"
 	case e.Step == provider.ActStep && e.Detail != "":
