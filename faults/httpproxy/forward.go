@@ -51,13 +51,7 @@ func (p *Proxy) tunnel(w http.ResponseWriter, service Service) {
 	if first[0] == tlsHandshake {
 		listener.next = tls.Server(inner, p.Authority.server)
 	}
-	_ = newServer(func(w http.ResponseWriter, r *http.Request) {
-		if !p.admit() {
-			panic(http.ErrAbortHandler)
-		}
-		defer p.running.Done()
-		p.exchange(w, r, service)
-	}).Serve(listener)
+	_ = p.newServer(func(w http.ResponseWriter, r *http.Request) { p.exchange(w, r, service) }).Serve(listener)
 }
 
 type tunnelConn struct {

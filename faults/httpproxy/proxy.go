@@ -15,6 +15,7 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -87,23 +88,42 @@ func Listen(config Config) (*Proxy, error) {
 		p.Gate = faults.OpenGate{}
 	}
 	p.closing, p.stop = context.WithCancel(context.Background())
-	for _, route := range config.Routes {
+	var listeners []net.Listener
+	for range config.Routes {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
-			p.Close()
+			for _, open := range listeners {
+				open.Close()
+			}
+			p.stop()
 			return nil, fmt.Errorf("listen for HTTP clients: %w", err)
 		}
-		server := newServer(func(w http.ResponseWriter, r *http.Request) { p.dispatch(w, r, route.Service) })
-		p.urls, p.servers = append(p.urls, "http://"+listener.Addr().String()), append(p.servers, server)
-		p.running.Go(func() { _ = server.Serve(listener) })
+		listeners, p.urls = append(listeners, listener), append(p.urls, "http://"+listener.Addr().String())
+	}
+	for i, route := range config.Routes {
+		server := p.newServer(func(w http.ResponseWriter, r *http.Request) { p.dispatch(w, r, route.Service) })
+		p.servers = append(p.servers, server)
+		p.running.Go(func() { _ = server.Serve(listeners[i]) })
 	}
 	return p, nil
 }
 
 var silent = log.New(io.Discard, "", 0)
 
-func newServer(handler http.HandlerFunc) *http.Server {
-	return &http.Server{Handler: handler, ErrorLog: silent, ReadHeaderTimeout: time.Minute}
+// newServer returns a server whose handlers Close ends and waits for.
+func (p *Proxy) newServer(handle http.HandlerFunc) *http.Server {
+	return &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if !p.admit() {
+				panic(http.ErrAbortHandler)
+			}
+			defer p.running.Done()
+			handle(w, r)
+		}),
+		BaseContext:       func(net.Listener) context.Context { return p.closing },
+		ErrorLog:          silent,
+		ReadHeaderTimeout: time.Minute,
+	}
 }
 
 // URL is the address of the i-th route. Each of them also serves as HTTP_PROXY and HTTPS_PROXY.
@@ -133,18 +153,12 @@ func (p *Proxy) admit() bool {
 }
 
 func (p *Proxy) dispatch(w http.ResponseWriter, r *http.Request, service Service) {
-	if !p.admit() {
-		panic(http.ErrAbortHandler)
-	}
-	defer p.running.Done()
-	if r.URL.Host != "" && "http://"+r.URL.Host != p.own(r) {
+	// A client that ignores NO_PROXY asks the proxy for the proxy's own address.
+	if i := slices.Index(p.urls, "http://"+r.URL.Host); i >= 0 && r.Method != http.MethodConnect {
+		service = p.Routes[i].Service
+	} else if r.URL.Host != "" {
 		p.forward(w, r)
 		return
 	}
 	p.exchange(w, r, service)
-}
-
-// own returns the URL at which the request arrived.
-func (p *Proxy) own(r *http.Request) string {
-	return fmt.Sprint("http://", r.Context().Value(http.LocalAddrContextKey))
 }

@@ -92,7 +92,7 @@ func (s *search) vet(o *outcome) {
 	case !reached(isEffect):
 		o.doubts = append(o.doubts, "the clean run asked for no effect, so its calls probably went elsewhere; the command must send them to $"+APIVariable+o.clues)
 		// Its records then speak of a provider that the harness never saw.
-		o.Records.Jobs, o.Jobs = nil, nil
+		o.Records.Jobs, o.Jobs, o.Ledger = nil, nil, nil
 	case o.Effects == 0:
 		o.doubts = append(o.doubts, "the clean run had no effect"+o.clues)
 	case s.DB != "" && !reached(func(step faults.Step) bool { return step.Seam == faults.Store }):

@@ -16,6 +16,16 @@ import (
 // caVariables are those by which the usual clients learn of a private authority.
 var caVariables = []string{"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "AWS_CA_BUNDLE"}
 
+// systemRoots returns the authorities that those variables would otherwise leave a client to trust.
+func systemRoots() []byte {
+	for _, file := range []string{os.Getenv("SSL_CERT_FILE"), "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"} {
+		if roots, err := os.ReadFile(file); err == nil {
+			return roots
+		}
+	}
+	return nil
+}
+
 // connect gives one party proxies of its own, by which its calls are known, and
 // returns the environment that leads to them. They last as long as the run.
 func (r *run) connect(gate faults.Gate, foreign bool) ([]string, error) {

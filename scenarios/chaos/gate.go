@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -103,11 +104,7 @@ func (w *worker) Leave(step faults.Step, fault faults.Kind, outcome faults.Outco
 		fault = late
 	}
 	if news || fault != faults.None {
-		event := history.Event{Type: history.Called, Actor: w.name, Step: step.Name, Detail: outcome.Detail, Count: outcome.Count, Err: outcome.Err}
-		if fault != faults.KillAfter && fault != faults.FreezeBefore && fault != faults.FreezeAfter {
-			event.Fault = string(fault) // the others have events of their own
-		}
-		r.add(event)
+		r.add(w.called(step, fault, outcome))
 	}
 	r.mu.Unlock()
 
@@ -123,12 +120,32 @@ func (w *worker) Leave(step faults.Step, fault faults.Kind, outcome faults.Outco
 	return nil
 }
 
+// event begins an entry of the history. Its step is marked with its side if that is the store.
+func (w *worker) event(kind history.Type, step faults.Step, fault faults.Kind) history.Event {
+	if step.Seam == faults.Store {
+		step.Name = "store." + step.Name
+	}
+	return history.Event{Type: kind, Actor: w.name, Step: step.Name, Fault: string(fault)}
+}
+
+func (w *worker) called(step faults.Step, fault faults.Kind, outcome faults.Outcome) history.Event {
+	if fault == faults.KillAfter || needsTwo(fault) {
+		fault = faults.None // it has an event of its own
+	}
+	event := w.event(history.Called, step, fault)
+	event.Detail, event.Count, event.Err = outcome.Detail, outcome.Count, outcome.Err
+	if isEffect(step) && !idle(outcome) {
+		event.Detail, event.Job, _ = strings.Cut(outcome.Detail, " ")
+	}
+	return event
+}
+
 // kill returns once the process and all that it started are dead.
 func (w *worker) kill(p *process.Process, step faults.Step, fault faults.Kind) {
 	r := w.run
 	r.mu.Lock()
 	w.killed = w.killed || w.process == p
-	r.add(history.Event{Type: history.Killed, Actor: w.name, Step: step.Name, Fault: string(fault)})
+	r.add(w.event(history.Killed, step, fault))
 	r.mu.Unlock()
 	if err := p.Kill(); err != nil {
 		r.fail(err)
@@ -137,8 +154,8 @@ func (w *worker) kill(p *process.Process, step faults.Step, fault faults.Kind) {
 
 // rival has someone else do each job that has had no request yet.
 func (r *run) rival() {
-	_, asked := r.ledger.snapshot()
-	for _, request := range r.search.expected.requests[min(len(asked), len(r.search.expected.requests)):] {
+	requests := r.search.expected.requests
+	for _, request := range requests[min(len(r.ledger.snapshot().asked), len(requests)):] {
 		r.ledger.Outsider(request)
 	}
 }
@@ -162,10 +179,10 @@ func (c *heldCall) drop() {
 // the provider's landing bound or the spell runs out first.
 func (w *worker) Hold(step faults.Step, deliver func()) {
 	r := w.run
-	wait := r.longestHold(step, spell)
+	wait := r.longestHold(step, r.spell())
 	call := &heldCall{due: r.now() + wait, send: func() {
 		deliver()
-		r.record(history.Event{Type: history.Delivered, Actor: w.name, Step: step.Name})
+		r.record(w.event(history.Delivered, step, faults.None))
 	}}
 	r.mu.Lock()
 	defer r.mu.Unlock()

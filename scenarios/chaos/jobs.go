@@ -12,11 +12,15 @@ import (
 	"github.com/anchor-harness/anchor/scenarios/subject"
 )
 
-// job is what a clean run did for one name.
+// job is what a run did for one name.
 type job struct {
 	name string
 	// kinds are those of its standing effects, in order. The last one completes it.
 	kinds []string
+	// withdrawn are the kinds of the effects that it cancelled, such as a reservation.
+	withdrawn []string
+	// want is above 1 for a name that the harness guessed, and that different requests go by.
+	want int
 	// random says that the name differs from run to run.
 	random bool
 }
@@ -29,7 +33,7 @@ type expectation struct {
 }
 
 // seenJobs returns every job that a run asked for, recorded or was declared to have.
-func seenJobs(declared map[string]int, effects []provider.Effect, asked []provider.Request, read *records) []job {
+func seenJobs(declared map[string]int, done deeds, read *records) []job {
 	var jobs []job
 	index := map[string]int{}
 	add := func(name string) {
@@ -37,7 +41,7 @@ func seenJobs(declared map[string]int, effects []provider.Effect, asked []provid
 			index[name], jobs = len(jobs), append(jobs, job{name: name})
 		}
 	}
-	for _, request := range asked {
+	for _, request := range done.asked {
 		add(request.Job)
 	}
 	if read != nil {
@@ -48,12 +52,23 @@ func seenJobs(declared map[string]int, effects []provider.Effect, asked []provid
 	for _, name := range slices.Sorted(maps.Keys(declared)) {
 		add(name)
 	}
-	for _, e := range effects {
-		if e.Foreign || e.State == provider.Cancelled {
+	distinct := map[provider.Request]bool{}
+	for _, e := range done.effects {
+		i, known := index[e.Job]
+		if e.Foreign || !known {
 			continue
 		}
-		if j := &jobs[index[e.Job]]; !slices.Contains(j.kinds, e.Kind) {
+		j := &jobs[i]
+		if e.State == provider.Cancelled {
+			j.withdrawn = append(j.withdrawn, e.Kind)
+			continue
+		}
+		if !slices.Contains(j.kinds, e.Kind) {
 			j.kinds = append(j.kinds, e.Kind)
+		}
+		if done.guessed[e.Job] && !distinct[e.Request] {
+			distinct[e.Request] = true
+			j.want++
 		}
 	}
 	return jobs
@@ -68,9 +83,9 @@ type matched struct {
 
 // match holds a run against the expected jobs, or against its own while there
 // are none. Without records, each job is done.
-func (x *expectation) match(declared map[string]int, effects []provider.Effect, asked []provider.Request, read *records) matched {
-	m := matched{seen: seenJobs(declared, effects, asked, read)}
-	m.Want = maps.Clone(declared)
+func (x *expectation) match(declared map[string]int, done deeds, read *records) matched {
+	m := matched{seen: seenJobs(declared, done, read)}
+	m.Want = map[string]int{}
 	jobs := m.seen
 	if len(x.jobs) > 0 {
 		jobs = x.rename(m.seen, read)
@@ -80,17 +95,28 @@ func (x *expectation) match(declared map[string]int, effects []provider.Effect, 
 		seenKinds[j.name] = j.kinds
 	}
 
-	steps := map[[2]string]string{}
-	add := func(id, kind string, status history.Status) {
-		m.Jobs = append(m.Jobs, subject.Job{ID: id, Kind: kind})
-		m.Records.Jobs = append(m.Records.Jobs, subject.Record{Status: status})
+	// apart holds the kinds of a job's effects that go on an account of their own.
+	apart := map[[2]string]string{}
+	setApart := func(name, kind string) string {
+		apart[[2]string{name, kind}] = fmt.Sprintf("%s (%s)", name, kind)
+		return apart[[2]string{name, kind}]
 	}
 	for _, j := range jobs {
 		status := history.Done
 		if read != nil {
 			status = read.status[j.name]
 		}
-		// A job that should have no effect is held to that, whatever the kind.
+		want, ok := declared[j.name]
+		if !ok {
+			want = max(1, j.want)
+		}
+		add := func(id, kind string) {
+			m.Jobs = append(m.Jobs, subject.Job{ID: id, Kind: kind})
+			if m.Records.Jobs = append(m.Records.Jobs, subject.Record{Status: status}); want != 1 {
+				m.Want[id] = want
+			}
+		}
+		// A job that had no effect in the clean run is held to its count, whatever the kind.
 		kinds := j.kinds
 		if len(kinds) == 0 {
 			kinds = seenKinds[j.name]
@@ -98,23 +124,24 @@ func (x *expectation) match(declared map[string]int, effects []provider.Effect, 
 		if len(kinds) == 0 {
 			kinds = []string{defaultKind}
 		}
-		add(j.name, kinds[len(kinds)-1], status)
-		if status != history.Done {
-			continue
-		}
+		add(j.name, kinds[len(kinds)-1])
 		// A job that is done needs each of its earlier steps too, so those become jobs.
 		for _, kind := range kinds[:len(kinds)-1] {
-			id := fmt.Sprintf("%s (%s)", j.name, kind)
-			steps[[2]string{j.name, kind}] = id
-			if add(id, kind, status); declared[j.name] > 1 {
-				m.Want[id] = declared[j.name]
+			if status == history.Done {
+				add(setApart(j.name, kind), kind)
+			}
+		}
+		// To do it again in another way is to do what nobody asked for.
+		for _, kind := range seenKinds[j.name] {
+			if !slices.Contains(kinds, kind) && !slices.Contains(j.withdrawn, kind) {
+				setApart(j.name, kind)
 			}
 		}
 	}
-	m.Ledger = slices.Clone(effects)
+	m.Ledger = slices.Clone(done.effects)
 	for i := range m.Ledger {
 		e := &m.Ledger[i]
-		e.Job = cmp.Or(steps[[2]string{e.Job, e.Kind}], e.Job)
+		e.Job = cmp.Or(apart[[2]string{e.Job, e.Kind}], e.Job)
 	}
 	return m
 }

@@ -1,6 +1,8 @@
 package chaos
 
 import (
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/anchor-harness/anchor/scenarios/provider"
@@ -15,6 +17,8 @@ type ledger struct {
 	// had no effect, as when its key collides, is a job all the same.
 	asked    []provider.Request
 	askedFor map[string]bool
+	// guessed holds the names that the harness gave to requests which named no job.
+	guessed map[string]bool
 	// foreign holds the ids of the effects that others than the subject caused.
 	foreign map[string]bool
 	// upstreamIDs holds the effects that upstreams have named.
@@ -22,7 +26,7 @@ type ledger struct {
 }
 
 func newLedger(p *provider.Provider) *ledger {
-	return &ledger{Provider: p, askedFor: map[string]bool{}, foreign: map[string]bool{}, upstreamIDs: map[[2]string]bool{}}
+	return &ledger{Provider: p, askedFor: map[string]bool{}, guessed: map[string]bool{}, foreign: map[string]bool{}, upstreamIDs: map[[2]string]bool{}}
 }
 
 // ask notes a request, whatever comes of it.
@@ -45,6 +49,14 @@ func (l *ledger) act(request provider.Request, twist provider.Twist, foreign boo
 	return entry, err
 }
 
+// guess returns the name, and notes that several jobs may go by it.
+func (l *ledger) guess(name string) string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.guessed[name] = true
+	return name
+}
+
 // isNew reports whether an upstream names this effect for the first time.
 func (l *ledger) isNew(upstream, id string) bool {
 	l.mu.Lock()
@@ -55,13 +67,19 @@ func (l *ledger) isNew(upstream, id string) bool {
 	return !known
 }
 
-// snapshot returns every effect, and the first request for each job.
-func (l *ledger) snapshot() (effects []provider.Effect, asked []provider.Request) {
-	effects = l.Ledger()
+// deeds is a snapshot of a ledger.
+type deeds struct {
+	effects []provider.Effect
+	asked   []provider.Request
+	guessed map[string]bool
+}
+
+func (l *ledger) snapshot() deeds {
+	effects := l.Ledger()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for i := range effects {
 		effects[i].Foreign = effects[i].Foreign || l.foreign[effects[i].ID]
 	}
-	return effects, l.asked[:len(l.asked):len(l.asked)]
+	return deeds{effects, slices.Clone(l.asked), maps.Clone(l.guessed)}
 }

@@ -11,9 +11,11 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/anchor-harness/anchor/faults"
+	"github.com/anchor-harness/anchor/faults/httpproxy"
 	"github.com/anchor-harness/anchor/internal/dburl"
 	"github.com/anchor-harness/anchor/scenarios/replay"
 )
@@ -105,6 +107,8 @@ func (o *Options) validate() error {
 	switch {
 	case len(o.Command) == 0:
 		return errors.New("name the command to test after --, as in: chaos -- python3 refund.py")
+	case httpproxy.HasLiveKey(strings.Join(append([]string{o.SetupCmd, o.Submit, o.Records}, o.Command...), " ")):
+		return errors.New("the command line holds a live payment key; use a test key")
 	case o.Faults < 1 || o.Faults > mostFaults:
 		return fmt.Errorf("--faults must be between 1 and %d", mostFaults)
 	case o.Workers != 1 && o.Workers != 2:

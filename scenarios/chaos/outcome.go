@@ -32,14 +32,14 @@ type outcome struct {
 
 // outcome judges a run that is closed.
 func (r *run) outcome(end ending) (*outcome, error) {
-	effects, asked := r.ledger.snapshot()
+	done := r.ledger.snapshot()
 	read := end.records
 	if read == nil && (r.Records != "" || end.cut != nil || r.spent() != nil) {
 		read = &records{} // nothing is claimed
 	}
 	o := &outcome{
-		matched: r.search.expected.match(r.Jobs, effects, asked, read),
-		missed:  r.injector.Unfired(), doubts: r.doubts, trace: r.trace, asked: asked,
+		matched: r.search.expected.match(r.Jobs, done, read),
+		missed:  r.injector.Unfired(), doubts: r.doubts, trace: r.trace, asked: done.asked,
 		log: r.log.String(), took: end.took, overdue: errors.Is(end.cut, errSettle), clues: r.clues(),
 	}
 	o.plan = slices.DeleteFunc(slices.Clone(r.plan), func(f faults.Fault) bool { return slices.Contains(o.missed, f) })

@@ -51,6 +51,7 @@ func (w *worker) hold() (exited, acted func() bool, release func()) {
 		defer r.mu.Unlock()
 		w.holds--
 		r.active = r.now()
+		r.signal()
 	}
 }
 
@@ -75,7 +76,7 @@ func (w *worker) freeze(p *process.Process, step faults.Step, fault faults.Kind)
 	if err := p.Freeze(); err != nil {
 		r.fail(err)
 	}
-	r.record(history.Event{Type: history.Frozen, Actor: w.name, Step: step.Name, Fault: string(fault)})
+	r.record(w.event(history.Frozen, step, fault))
 
 	expiry := r.now() + r.Freeze
 	finished := func() bool { return !other.supervised || r.final && acted() }

@@ -39,6 +39,7 @@ func (s *search) result(o *outcome) report.Result {
 	}
 	if r.Verdict == check.Fail {
 		r.Chaos.Fix = s.fix(o)
+		r.BreaksBound = s.Provider.Landing > 0 && strikes(o.plan, faults.FreezeBefore)
 		r.Chaos.Accepted, _ = s.acceptance(o)
 		r.Documented = r.Chaos.Accepted != ""
 	}
@@ -55,9 +56,11 @@ func (t *tally) results() []report.Result {
 		r := t.result(f.example)
 		f.fill(&r)
 		r.Chaos.Unconfirmed = f.unconfirmed
-		slices.SortFunc(f.plans, func(a, b rankedPlan) int { return slices.Compare(a.order[:], b.order[:]) })
-		for _, p := range f.plans {
-			r.Chaos.Plans = append(r.Chaos.Plans, describe(p.plan))
+		r.Chaos.Plans = []string{r.Scenario}
+		for _, plan := range f.sortedPlans() {
+			if text := describe(plan); text != r.Scenario {
+				r.Chaos.Plans = append(r.Chaos.Plans, text)
+			}
 		}
 		results = append(results, r)
 	}
@@ -67,7 +70,7 @@ func (t *tally) results() []report.Result {
 // summary is the result for the runs without a finding.
 func (t *tally) summary() report.Result {
 	r := t.result(cmp.Or(t.doubtful, t.clean[0]))
-	r.Scenario, r.Verdict, r.Documented = Runner, check.Pass, false
+	r.Scenario, r.Verdict, r.Documented, r.BreaksBound = Runner, check.Pass, false, false
 	r.Violations, r.Findings, r.Doubts = []check.Violation{}, nil, slices.Clone(t.doubts)
 	r.Chaos.Fix, r.Chaos.Accepted = "", ""
 	if len(t.findings) > 0 {
@@ -135,6 +138,8 @@ func (t *tally) gaps(fickle []string) []string {
 	add(t.skipped != "", "%s", t.skipped)
 	add(len(t.Kinds) > 0, "faults other than %v (--scenario)", t.Kinds)
 	add(t.Provider.Kind == stripeKind && !t.Provider.StoredErrors, "a 500 that Stripe stores under the key (stored_errors in anchor.toml)")
+	add(t.Provider.KeyLifetime > 0 && t.downtime() == 0, "the expiry of keys, unless key_lifetime is at most %v", longestSpell)
+	add(t.sharesUpstream(), "what an upstream does without saying so: its effects are the distinct ids in its replies")
 	add(len(direct) > 0, "calls to %s, which were let through", strings.Join(direct, ", "))
 	add(t.refusal() != "", "%s", t.refusal())
 	names := slices.Compact(slices.Sorted(slices.Values(fickle)))
@@ -150,6 +155,11 @@ func (t *tally) remarks() []string {
 	}
 	if slices.ContainsFunc(t.expected.jobs, func(j job) bool { return j.random }) {
 		notes = append(notes, "the jobs' names differ from run to run, so they were matched by their order")
+	}
+	for _, j := range t.expected.jobs {
+		if _, declared := t.Jobs[j.name]; j.want > 1 && !declared {
+			notes = append(notes, fmt.Sprintf("%d different requests for %s name no job, and were taken for as many jobs", j.want, j.name))
+		}
 	}
 	if hidden := slices.DeleteFunc(slices.Clone(t.hidden), func(name string) bool { return t.DB != "" && isDatabaseVariable(name) }); len(hidden) > 0 {
 		notes = append(notes, "the command did not get your "+strings.Join(hidden, ", ")+", which may lead to real data or money")

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -19,8 +20,7 @@ import (
 )
 
 const (
-	// spell is the longest that a lasting fault goes on, or a request is held.
-	spell = 10 * time.Second
+	longestSpell = 10 * time.Second
 	// spellHits ends a lasting fault sooner, for a program that retries without pause.
 	spellHits = 25
 	// maxCalls and maxEffects end a run that has run away.
@@ -79,7 +79,7 @@ type run struct {
 func (s *search) play(ctx context.Context, plan faults.Plan) (o *outcome, err error) {
 	r := &run{
 		Options: &s.Options, search: s, plan: plan, id: strings.ToLower(rand.Text()[:12]), began: time.Now(),
-		injector: faults.NewInjector(plan, spell), changed: make(chan struct{}), trace: newTrace(),
+		injector: faults.NewInjector(plan, s.spell()), changed: make(chan struct{}), trace: newTrace(),
 	}
 	r.ledger = newLedger(provider.New(s.Provider.traits(), r.now))
 	r.outsiderEnv = sync.OnceValues(func() ([]string, error) { return r.connect(nil, true) })
@@ -132,11 +132,22 @@ func (s *search) play(ctx context.Context, plan faults.Plan) (o *outcome, err er
 	return r.outcome(result)
 }
 
+// spell is the longest that a lasting fault goes on, or a request is held.
+func (o *Options) spell() time.Duration { return min(longestSpell, o.Settle/3) }
+
+// downtime is how long a killed worker stays down: until its keys have expired, if that is soon enough to wait for.
+func (o *Options) downtime() time.Duration {
+	if lifetime := time.Duration(o.Provider.KeyLifetime); lifetime <= longestSpell {
+		return lifetime
+	}
+	return 0
+}
+
 // waits is how long the harness itself may hold up a run with this plan.
 func (s *search) waits(plan faults.Plan) time.Duration {
 	total := time.Duration(s.Provider.Lag + s.Provider.Reversal)
 	for _, f := range plan {
-		if needsTwo(f.Kind) {
+		if total += s.downtime(); needsTwo(f.Kind) {
 			total += s.Freeze + 2*s.patience()
 		}
 	}
@@ -189,16 +200,16 @@ func (r *run) runToExit() (result ending) {
 		} else {
 			r.startWorkers()
 		}
-		r.running.Wait()
+		r.awaitWorkers()
 		if r.ctx.Err() != nil || r.spent() != nil || r.mark(faults.Finish) != faults.Redeliver {
 			break
 		}
 	}
 	r.calm()
-	if r.strikes(faults.Reverse) && r.spent() == nil {
+	if strikes(r.plan, faults.Reverse) && r.spent() == nil {
 		// Only a later pass can learn of a reversal.
 		r.workers[0].launch(faults.None)
-		r.running.Wait()
+		r.awaitWorkers()
 	}
 	if r.Records != "" && r.ctx.Err() == nil {
 		read, err := r.readRecords()
@@ -207,6 +218,12 @@ func (r *run) runToExit() (result ending) {
 		}
 	}
 	return result
+}
+
+func (r *run) awaitWorkers() {
+	r.wait(math.MaxInt64, func() bool {
+		return !slices.ContainsFunc(r.workers[:], func(w *worker) bool { return w.supervised || w.holds > 0 })
+	})
 }
 
 // startStep is the step at which two workers can be started together.
@@ -232,8 +249,8 @@ func (r *run) mark(step faults.Step) faults.Kind {
 	return fault
 }
 
-func (r *run) strikes(kind faults.Kind) bool {
-	return slices.ContainsFunc(r.plan, func(f faults.Fault) bool { return f.Kind == kind })
+func strikes(plan faults.Plan, kinds ...faults.Kind) bool {
+	return slices.ContainsFunc(plan, func(f faults.Fault) bool { return slices.Contains(kinds, f.Kind) })
 }
 
 // spent returns a worker whose restarts ran out, if there is one.
@@ -264,9 +281,9 @@ func (r *run) calm() (stirred bool) {
 	}
 	if !r.Serve {
 		// A request that was sent and not waited for still has its effect.
-		r.wait(spell, func() bool { return len(r.workers[0].open)+len(r.workers[1].open) == 0 })
+		r.wait(r.Settle, func() bool { return len(r.workers[0].open)+len(r.workers[1].open) == 0 })
 	}
-	if r.strikes(faults.Reverse) {
+	if strikes(r.plan, faults.Reverse) {
 		r.sleep(r.ledger.QuietAt() - r.now())
 		return true
 	}
@@ -275,19 +292,12 @@ func (r *run) calm() (stirred bool) {
 
 // close kills what still runs, and returns once nothing can change the run any more.
 func (r *run) close() {
+	r.mu.Lock() // so that no worker is being launched
 	r.end(nil)
+	r.mu.Unlock()
 	r.running.Wait()
-	for {
-		r.mu.Lock()
-		closers := r.closers
-		r.closers = nil
-		r.mu.Unlock()
-		if len(closers) == 0 {
-			break
-		}
-		for _, closer := range closers {
-			closer()
-		}
+	for _, closer := range r.closers {
+		closer()
 	}
 	for _, call := range r.held {
 		call.drop()

@@ -150,7 +150,11 @@ func (s *search) prepare() (err error) {
 	if s.authority, err = httpproxy.NewAuthority(hosts); err != nil {
 		return err
 	}
-	return os.WriteFile(s.caFile(), s.authority.PEM, 0o600)
+	bundle := s.authority.PEM
+	if len(s.directHosts()) > 0 {
+		bundle = slices.Concat(bundle, systemRoots())
+	}
+	return os.WriteFile(s.caFile(), bundle, 0o600)
 }
 
 func (s *search) caFile() string { return filepath.Join(s.dir, "ca.pem") }
@@ -163,7 +167,10 @@ func (s *search) explore(ctx context.Context) ([]report.Result, error) {
 		t.planned += len(attempts)
 		var err error
 		attempts, err = s.level(ctx, t, attempts, depth)
-		if errors.Is(err, errOverdue) || errors.Is(context.Cause(ctx), errBudget) {
+		if err != nil && errors.Is(context.Cause(ctx), errBudget) {
+			err = errBudget
+		}
+		if errors.Is(err, errOverdue) || errors.Is(err, errBudget) {
 			t.cut = fmt.Sprintf("%v, with %d of %d plans tried", err, t.tried, t.planned)
 			break
 		}

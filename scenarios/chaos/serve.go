@@ -139,8 +139,7 @@ func (w *watch) read() bool {
 	final := false
 	if err == nil {
 		w.records = &read
-		effects, asked := w.ledger.snapshot()
-		jobs := w.search.expected.match(w.Jobs, effects, asked, &read)
+		jobs := w.search.expected.match(w.Jobs, w.ledger.snapshot(), &read)
 		final = len(jobs.Jobs) > 0 && len(openJobs(jobs.Run)) == 0
 	}
 

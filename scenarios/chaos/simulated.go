@@ -65,7 +65,7 @@ func (s simulated) Do(call httpproxy.Call, fault faults.Kind) (httpproxy.Reply, 
 	api := &providerCall{simulated: s, fault: fault}
 	var handler http.Handler = effectsAPI{api}
 	if s.stripe {
-		handler = stripe.NewHandler(api, stripe.Config{})
+		handler = stripe.NewHandler(api, stripe.Config{Job: s.stripeJob})
 	}
 	response := httpproxy.Handle(handler, call)
 	if response.StatusCode >= http.StatusBadRequest && api.outcome.Count == 0 {
@@ -73,6 +73,13 @@ func (s simulated) Do(call httpproxy.Call, fault faults.Kind) (httpproxy.Reply, 
 		api.outcome = faults.Outcome{Err: strings.TrimSpace(status(response) + ": " + errorMessage(body))}
 	}
 	return httpproxy.Reply{Response: response, Outcome: api.outcome}, nil
+}
+
+func (s simulated) stripeJob(charge string, metadata map[string]string) string {
+	if job := strings.TrimSpace(metadata["job"]); job != "" {
+		return job
+	}
+	return s.ledger.guess(charge)
 }
 
 func status(response *http.Response) string {
@@ -95,18 +102,20 @@ func (c *providerCall) Act(_ context.Context, request provider.Request) (provide
 		twist = provider.ReverseLater
 	}
 	entry, err := c.ledger.act(request, twist, c.foreign)
-	if err == nil {
-		c.outcome = effectOutcome(entry.ID, request.Job, !entry.Replayed)
+	if entry.Replayed {
+		c.outcome = repeatedEffect
+	} else if err == nil {
+		c.outcome = newEffect(entry.ID, request.Job)
 	}
 	return entry, err
 }
 
-func effectOutcome(id, job string, fresh bool) faults.Outcome {
-	if fresh {
-		return faults.Outcome{Detail: fmt.Sprintf("new effect %s for %s", id, job), Count: 1}
-	}
-	return faults.Outcome{Detail: "no new effect; the answer repeats " + id}
+// newEffect is the outcome of a request that took effect. The history takes it apart.
+func newEffect(id, job string) faults.Outcome {
+	return faults.Outcome{Detail: id + " " + job, Count: 1}
 }
+
+var repeatedEffect = faults.Outcome{Detail: "no new effect: the answer repeats an earlier one"}
 
 func (c *providerCall) List(_ context.Context, query provider.Query) (provider.Page, error) {
 	page, err := c.ledger.List(query)

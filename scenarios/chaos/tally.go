@@ -209,27 +209,52 @@ func (t *tally) failed() bool {
 	return false
 }
 
-// confirm repeats each finding's example with no other run beside it.
+// confirm repeats each finding with no other run beside it. Every violation is
+// a fact but one: to run out of restarts may be the fault of a crowded machine.
 func (t *tally) confirm(ctx context.Context) error {
 	if t.cut != "" {
 		return nil
 	}
-	for _, f := range t.findings {
-		again, _, err := t.repeat(ctx, f.example.plan)
-		if err != nil {
-			return err
+	for key, f := range t.findings {
+		plans := f.sortedPlans()
+		var again *outcome
+		for _, plan := range plans[:min(len(plans), tries)] {
+			o, _, err := t.repeat(ctx, plan)
+			if err != nil {
+				return err
+			}
+			if slices.Equal(o.Violations(), f.example.Violations()) {
+				again = o
+				break
+			}
 		}
-		f.unconfirmed = !slices.Equal(again.Violations(), f.example.Violations())
+		switch f.unconfirmed = again == nil; {
+		case again != nil:
+			f.example = again
+		case slices.Equal(f.example.Violations(), []check.Violation{check.Stuck}):
+			delete(t.findings, key)
+			t.rest.runs += f.runs
+			t.doubt(f.example, "the command ran out of restarts, but not when the run was repeated alone; try --parallel 1")
+		}
 	}
 	return nil
+}
+
+func (f *finding) sortedPlans() (plans []faults.Plan) {
+	slices.SortFunc(f.plans, func(a, b rankedPlan) int { return slices.Compare(a.order[:], b.order[:]) })
+	for _, p := range f.plans {
+		plans = append(plans, p.plan)
+	}
+	return plans
 }
 
 // excused reports whether a fault missed because its boundary comes and goes
 // with timing. Any other miss makes the search inconclusive.
 func (t *tally) excused(a attempt) bool {
-	if len(a.plan) > 1 {
-		// One run showed the boundary after the earlier faults, and several more did not.
-		return true
+	if len(a.plan) > 1 || 2*len(t.missed) > t.tried {
+		// One run showed the boundary after the earlier faults, and several more did
+		// not. But a search whose faults mostly miss has shown too little.
+		return 2*len(t.missed) <= t.tried
 	}
 	p := t.places[a.at.key()]
 	switch {

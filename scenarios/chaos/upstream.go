@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -100,22 +101,35 @@ func (u upstream) act(call httpproxy.Call, kind string) (httpproxy.Reply, error)
 		return plainReply(response), nil
 	}
 
-	request := provider.Request{Kind: kind, Job: u.job(call, response, body)}
+	// The key goes in as a marker, since it is for the upstream to honour, and not the ledger.
+	request := provider.Request{Kind: kind, Job: u.job(call, response, body), Marker: call.Header.Get("Idempotency-Key")}
 	if u.run.ledger.ask(request, u.foreign); response.StatusCode >= http.StatusBadRequest {
 		return plainReply(response), nil
 	}
+	if id := u.effectID(call, response, body); id != "" && !u.run.ledger.isNew(kind, id) {
+		return httpproxy.Reply{Response: response, Outcome: repeatedEffect}, nil
+	}
+	entry, err := u.run.ledger.act(request, provider.Straight, u.foreign)
+	return httpproxy.Reply{Response: response, Outcome: newEffect(entry.ID, request.Job)}, err
+}
+
+// effectID returns the upstream's name for the effect, or "" if the request must count as a new one.
+func (u upstream) effectID(call httpproxy.Call, response *http.Response, body []byte) string {
 	id := field(cmp.Or(u.ID, "id"), response.Header, body)
-	if id == "" && u.ID != "" {
-		u.run.trouble(fmt.Errorf("the reply to %s has no field %s, which should name its effect", call.Name(), u.ID))
-	} else if id == "" {
-		u.run.search.note(fmt.Sprintf(`replies to %s have no field "id", so each one counts as a new effect; anchor.toml can name another field`, call.Name()))
+	switch {
+	case u.ID != "":
+		if id == "" {
+			u.run.trouble(fmt.Errorf("the reply to %s has no field %s, which should name its effect", call.Name(), u.ID))
+		}
+		return id
+	case call.Method == http.MethodPut, call.Method == http.MethodDelete:
+		return cmp.Or(id, call.URL.RequestURI()) // HTTP has these be idempotent
+	case id != "" && !slices.Contains(strings.Split(call.URL.Path, "/"), id):
+		return id
 	}
-	fresh := id == "" || u.run.ledger.isNew(kind, id)
-	if fresh {
-		entry, _ := u.run.ledger.act(request, provider.Straight, u.foreign) // without a key or an amount it cannot be refused
-		id = cmp.Or(id, entry.ID)
-	}
-	return httpproxy.Reply{Response: response, Outcome: effectOutcome(id, request.Job, fresh)}, nil
+	// The id in a reply to POST /accounts/7/credit may be the account's, and would hide a second credit.
+	u.run.search.note(fmt.Sprintf(`replies to %s have no "id" of their own, so each one counts as a new effect; anchor.toml can name another field`, call.Name()))
+	return ""
 }
 
 // job names the job of a request. Without the field, equal requests are one job.
@@ -136,7 +150,8 @@ func (u upstream) job(call httpproxy.Call, response *http.Response, body []byte)
 	default:
 		u.run.search.note(fmt.Sprintf(`%s has no field "job", so equal requests count as one job; anchor.toml can name another field`, call.Name()))
 	}
-	return fmt.Sprintf("%s %08x", call.Name(), crc32.Update(crc32.ChecksumIEEE([]byte(call.URL.RequestURI())), crc32.IEEETable, call.Payload))
+	sum := crc32.Update(crc32.ChecksumIEEE([]byte(call.URL.RequestURI())), crc32.IEEETable, call.Payload)
+	return u.run.ledger.guess(fmt.Sprintf("%s %08x", call.Name(), sum))
 }
 
 // field returns a header, if name is header:NAME, or else the value at a dotted path in JSON.

@@ -113,7 +113,9 @@ func (w *worker) supervise(cause faults.Kind) (spent bool) {
 		case restarts == r.Restarts:
 			return true
 		}
-		if restarts++; !killed {
+		if restarts++; killed {
+			r.sleep(r.downtime())
+		} else {
 			r.sleep(pause)
 			pause = min(max(2*pause, firstPause), longestPause)
 		}
@@ -144,7 +146,7 @@ func (w *worker) start(cause faults.Kind) (*process.Process, error) {
 }
 
 // ended notes the end of a process. It reports whether a fault killed it, and
-// whether the other worker is out of the way.
+// whether the other worker is out of the way, or failing too.
 func (w *worker) ended(code int, leftBehind bool) (killed, alone bool) {
 	r := w.run
 	r.mu.Lock()
@@ -163,7 +165,8 @@ func (w *worker) ended(code int, leftBehind bool) (killed, alone bool) {
 	}
 	r.signal()
 	other := w.other()
-	return w.killed, other.process == nil || r.Serve && other.holds == 0
+	atWork := other.holds > 0 || other.process != nil && other.exit <= 0 && !r.Serve
+	return w.killed, !atWork
 }
 
 const leftBehind = "the command left a process running when it exited, which was killed; a worker must stay in the foreground, with --serve"
