@@ -9,7 +9,6 @@ import (
 	"go/parser"
 	"go/printer"
 	"go/token"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -52,7 +51,7 @@ func Gremlins(ctx context.Context, root, pkg string) (Score, error) {
 	}
 	defer os.RemoveAll(work)
 	tree := filepath.Join(work, "tree")
-	if err := copyModule(tree, root, pkg); err != nil {
+	if err := copyModule(ctx, tree, root, pkg); err != nil {
 		return Score{}, err
 	}
 	// This also fills the build cache, so that gremlins' timeout follows from the tests' own time.
@@ -65,28 +64,6 @@ func Gremlins(ctx context.Context, root, pkg string) (Score, error) {
 		return Score{}, err
 	}
 	return (&Runner{Dir: tree, Flags: []string{skipExamples}}).score(ctx, pkg, report)
-}
-
-// copyModule leaves out other packages' tests, which gremlins would run for coverage.
-func copyModule(to, root, pkg string) error {
-	source := os.DirFS(root)
-	return fs.WalkDir(source, ".", func(name string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			return err
-		case entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "node_modules"):
-			return fs.SkipDir
-		case entry.IsDir():
-			return os.MkdirAll(filepath.Join(to, name), 0o700)
-		case !entry.Type().IsRegular(), strings.HasSuffix(name, "_test.go") && path.Dir(name) != pkg:
-			return nil
-		}
-		text, err := fs.ReadFile(source, name)
-		if err != nil {
-			return err
-		}
-		return os.WriteFile(filepath.Join(to, name), text, 0o600)
-	})
 }
 
 func unleash(ctx context.Context, work, tree, pkg string) (report []byte, err error) {

@@ -40,6 +40,8 @@ var storeGuards = []mutation.Mutant{
 		"statements.go", "IN ('applied', 'not-applied')", "IS NOT NULL"),
 	inBatches("batch/one bad write fails the rest", "TestFailedBatchIsRetriedRowByRow",
 		"lane.go", "if o.refused {", "if false {"),
+	inBatches("batch/an ambiguous one is run again", "TestAmbiguousBatchIsNotRunAgain",
+		"lane.go", "refused: err != nil && l.store.driver.Classify(err) == Refused", "refused: err != nil"),
 	inMemory("decay/no guard in memory", "TestContract/memory/DecayKeepsWhatIsNeeded",
 		"memories.go", "&& !held[key]", "&& (true || !held[key])"),
 }

@@ -26,6 +26,8 @@ var protocolGuards = []mutation.Mutant{
 		"operation.go", "!op.same(stored.request, given.request)", "false"),
 	inProtocol("intend/claim token not read back", "TestOnlyOurOwnTokenConfersOwnership",
 		"attempt.go", ".Token != c.token", `.Token == ""`),
+	inProtocol("intend/the claim has no deadline", "TestASweepSkipsLiveWorkAndFinishesTheRest",
+		"attempt.go", "Lease:  r.policy.timeout", "Lease:  0"),
 	inProtocol("intend/claim token not random", "TestOnlyOurOwnTokenConfersOwnership",
 		"attempt.go", "random[:]), started:", "random[:0]), started:"),
 
