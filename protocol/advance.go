@@ -26,10 +26,7 @@ func (r *run) await(ctx context.Context) error {
 		if left <= 0 {
 			return nil
 		}
-		if err := r.Clock.Sleep(ctx, min(pause, left, max(0, wake.Sub(r.latest())))); err != nil {
-			return err
-		}
-		if err := r.reload(ctx); err != nil {
+		if err := r.nap(ctx, min(pause, left, max(0, wake.Sub(r.latest())))); err != nil {
 			return err
 		}
 		verify = pause >= verifyPoll || !r.in.ReadAt.Before(wake)

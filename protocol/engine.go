@@ -40,7 +40,8 @@ type Config struct {
 // Engine runs registered actions against one store. It is safe for concurrent
 // use, starts no goroutine, and any number of engines may share a store.
 type Engine struct {
-	config Config
+	config  Config
+	waiters waiters
 
 	mu    sync.RWMutex
 	kinds []kind

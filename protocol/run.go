@@ -17,8 +17,9 @@ const (
 // run is one caller's work on one intent.
 type run struct {
 	*Config
-	policy *policy
-	steps  steps
+	waiters *waiters
+	policy  *policy
+	steps   steps
 
 	// in is the intent as last read or written; asked is when that call began.
 	in    Intent
@@ -32,7 +33,7 @@ type run struct {
 }
 
 func (e *Engine) newRun(policy *policy, steps steps, in Intent) *run {
-	return &run{Config: &e.config, policy: policy, steps: steps, in: in}
+	return &run{Config: &e.config, waiters: &e.waiters, policy: policy, steps: steps, in: in}
 }
 
 // since measures on the monotonic clock and on the wall clock, and believes the
@@ -101,7 +102,9 @@ func (r *run) write(ctx context.Context, w *Write) error {
 	if err != nil {
 		return err
 	}
-	r.in, r.asked = in, asked
+	if r.in, r.asked = in, asked; r.settled() {
+		r.waiters.tell(&r.in)
+	}
 
 	level := slog.LevelDebug
 	if in.Status == StatusEscalated || w.Event.Transition == TransitionCorrected {
