@@ -1,6 +1,6 @@
-.PHONY: build test race lint ci
+.PHONY: build test race slow lint guards gremlins mutation bench dist ci
 
-build: ## the three programs, in bin/
+build:
 	go build -o bin/ ./cmd/...
 
 test:
@@ -9,9 +9,33 @@ test:
 race:
 	go test -race ./...
 
-lint:
-	golangci-lint run ./...
-	go vet ./...
+slow:
+	go test -tags slow -timeout 1h ./...
 
-ci: ## everything, with what it needs installed first
+lint:
+	golangci-lint run --build-tags slow,mutation ./...
+	cd bench && golangci-lint run ./...
+	cd examples/engines && golangci-lint run ./...
+
+mutation: guards gremlins
+
+guards:
+	go test -tags mutation -timeout 10m ./mutation -run TestGuards
+
+gremlins:
+	go test -tags mutation -timeout 2h -v ./mutation -run TestGremlins
+
+# make bench DB=postgres://...
+bench:
+	go -C bench run . --db '$(DB)'
+
+DIST = anchor-$(shell git describe --tags --always --dirty)-$(shell go env GOOS)-$(shell go env GOARCH)
+
+dist:
+	rm -rf dist/$(DIST)
+	CGO_ENABLED=0 go build -trimpath -o dist/$(DIST)/ ./cmd/...
+	cp -R README.md CHANGELOG.md LICENSE docs dist/$(DIST)/
+	tar -C dist -czf dist/$(DIST).tar.gz $(DIST)
+
+ci:
 	.ci/run
