@@ -57,6 +57,12 @@ type Webhook struct {
 	Truncated int `json:"truncatedAlerts,omitempty"`
 }
 
+// Receipt is the answer to a webhook.
+type Receipt struct {
+	// Incidents has the id of each alert's incident.
+	Incidents []string `json:"incidents"`
+}
+
 // ReadAlerts reads one webhook body, or several in a row as a log of them has it.
 // The result holds all their alerts, in order.
 func ReadAlerts(r io.Reader) (Webhook, error) {

@@ -76,6 +76,11 @@ func (a *Agent) Dismiss(ctx context.Context, id, seen, operator, reason string) 
 
 // Resolve is [protocol.Resolve], and has the intent's incident follow at once.
 func (a *Agent) Resolve(ctx context.Context, decision protocol.Decision) error {
+	if decision.Ruling == protocol.RulingRetry {
+		if err := a.checkCurrent(ctx, decision.Key); err != nil {
+			return err
+		}
+	}
 	intent, err := protocol.Resolve(ctx, a.db, decision)
 	if err != nil || IncidentOf(intent) == "" {
 		return err
@@ -87,6 +92,19 @@ func (a *Agent) Resolve(ctx context.Context, decision protocol.Decision) error {
 		}
 		return nil
 	})
+	return err
+}
+
+// checkCurrent refuses to send again an action that another has replaced.
+func (a *Agent) checkCurrent(ctx context.Context, key protocol.Key) error {
+	intent, err := a.db.Get(ctx, key)
+	if err != nil || IncidentOf(intent) == "" {
+		return err
+	}
+	in, err := a.Get(ctx, IncidentOf(intent))
+	if err == nil && in.Intent() != key {
+		return staleError("the incident has been given another action in place of this one")
+	}
 	return err
 }
 

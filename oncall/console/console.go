@@ -124,13 +124,7 @@ func (c *console) receive(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(Receipt{ids}) // if the sender has gone, it sends them again
-}
-
-// Receipt is the webhook's answer.
-type Receipt struct {
-	// Incidents has the id of each alert's incident.
-	Incidents []string `json:"incidents"`
+	_ = json.NewEncoder(w).Encode(oncall.Receipt{Incidents: ids}) // if the sender has gone, it sends them again
 }
 
 func (c *console) unavailable(w http.ResponseWriter, r *http.Request, err error) {

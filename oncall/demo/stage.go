@@ -20,7 +20,6 @@ import (
 	"github.com/anchor-harness/anchor/oncall"
 	"github.com/anchor-harness/anchor/oncall/cloud"
 	"github.com/anchor-harness/anchor/oncall/cloudsim"
-	"github.com/anchor-harness/anchor/oncall/console"
 	"github.com/anchor-harness/anchor/protocol"
 	"github.com/anchor-harness/anchor/protocol/stores"
 )
@@ -174,7 +173,7 @@ func (s *stage) post(ctx context.Context, alert oncall.Alert) (string, error) {
 		return "", err
 	}
 	defer resp.Body.Close()
-	var receipt console.Receipt
+	var receipt oncall.Receipt
 	if json.NewDecoder(resp.Body).Decode(&receipt) != nil || len(receipt.Incidents) != 1 {
 		return "", fmt.Errorf("the webhook answered %s", resp.Status)
 	}

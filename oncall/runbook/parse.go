@@ -27,7 +27,7 @@ const (
 	maxBytes = 4 << 20
 
 	// DefaultMinSimilarity suits the local embedder.
-	DefaultMinSimilarity = 0.4
+	DefaultMinSimilarity = 0.45
 )
 
 type file struct {
