@@ -15,13 +15,13 @@ func Example() {
 	ctx := context.Background()
 	db, err := sql.Open("sqlite", ":memory:")
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer db.Close()
 	db.SetMaxOpenConns(1)
 	_, err = db.Exec(`CREATE TABLE orders (shop TEXT, placed INT); CREATE INDEX by_shop ON orders (shop, placed)`)
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 
 	for _, query := range []string{
@@ -30,7 +30,7 @@ func Example() {
 	} {
 		plan, err := explain.SQLite(ctx, db, query)
 		if err != nil {
-			log.Fatal(err)
+			log.Panic(err)
 		}
 		fmt.Println(plan.Check(explain.Seeks("by_shop", "shop"), explain.NoFullScan(), explain.NoSort()))
 	}

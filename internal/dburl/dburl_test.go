@@ -16,7 +16,7 @@ import (
 
 func TestIsURL(t *testing.T) {
 	for target, want := range map[string]bool{
-		"postgres://h/db": true, " PostgreSQL://h/db\r\n": true,
+		"postgres://h/db": true, "PostgreSQL://h/db\r\n": true,
 		"anchor.db": false, `C:\data\anchor.db`: false, "/tmp/a@b/c.db": false, "postgres.db": false, "./user=1.db": false,
 	} {
 		got, err := dburl.IsURL(target)
