@@ -1,6 +1,6 @@
-// Dbos refunds an order in a DBOS Transact workflow of one step.
+// Refund-dbos refunds an order in a DBOS Transact workflow of one step.
 //
-//	dbos migrate | [-fixed] run | records
+//	refund-dbos migrate | [-fixed] run | records
 package main
 
 import (
@@ -8,6 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"log/slog"
 	"os"
 	"time"
 
@@ -34,6 +35,7 @@ func do(command string) error {
 		AppName:        "refunds",
 		DatabaseURL:    os.Getenv("DATABASE_URL"),
 		SkipMigrations: command != "migrate",
+		Logger:         slog.Default(), // its own would write among the records
 	})
 	if err != nil {
 		return err

@@ -1,4 +1,4 @@
-// Quickstart refunds a part of a charge with stripe-go's defaults. The SDK makes a
+// Refund-stripe refunds a part of a charge with stripe-go's defaults. The SDK makes a
 // new idempotency key for each call, so a restart refunds again.
 package main
 

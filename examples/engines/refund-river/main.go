@@ -1,6 +1,6 @@
-// River refunds an order in a River job.
+// Refund-river refunds an order in a River job.
 //
-//	river migrate | submit | [-fixed] work | records
+//	refund-river migrate | submit | [-fixed] work | records
 package main
 
 import (

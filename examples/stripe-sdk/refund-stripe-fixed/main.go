@@ -1,4 +1,4 @@
-// Fixed refunds a part of a charge once, however often it is started within the
+// Refund-stripe-fixed refunds a part of a charge once, however often it is started within the
 // 24 hours that Stripe keeps a key. Package payments has no such limit.
 package main
 

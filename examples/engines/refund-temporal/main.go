@@ -1,14 +1,12 @@
-// Temporal refunds an order in a Temporal workflow of one activity. It is both the
+// Refund-temporal refunds an order in a Temporal workflow of one activity. It is both the
 // worker and the starter, and needs a server at TEMPORAL_ADDRESS (default localhost:7233).
 //
-//	temporal [-fixed]
+//	refund-temporal [-fixed]
 package main
 
 import (
 	"context"
-	"crypto/sha256"
 	"flag"
-	"fmt"
 	"log"
 	"os"
 	"time"
@@ -44,7 +42,7 @@ func run(ctx context.Context) error {
 	defer server.Close()
 
 	// The runs of a search share the server, so each has a queue and a workflow of its own.
-	queue := fmt.Sprintf("refunds-%.8x", sha256.Sum256([]byte(os.Getenv("STATE_DIR"))))
+	queue := "refunds-" + os.Getenv("ANCHOR_RUN")
 	w := worker.New(server, queue, worker.Options{StickyScheduleToStartTimeout: timeout})
 	w.RegisterWorkflow(refundOrder)
 	w.RegisterActivity(refund.Send)
