@@ -84,7 +84,7 @@ func ReadWhole(response *http.Response) ([]byte, error) {
 	return body, err
 }
 
-var liveKey = regexp.MustCompile(`[sr]k_live_[0-9A-Za-z]`)
+var liveKey = regexp.MustCompile(`(^|[^A-Za-z])[sr]k_live_[0-9A-Za-z]|[sr]k_live_[0-9A-Za-z]{20}`)
 
 // HasLiveKey reports whether the text holds a live secret or restricted key of Stripe's form.
 func HasLiveKey(text string) bool {

@@ -87,8 +87,8 @@ type Accept struct {
 	Reason   string      `toml:"reason"`
 }
 
-// Duration is written as in "1.5s".
-type Duration time.Duration
+// Duration is written as in "1.5s". As a bare number it would be read as nanoseconds, so it is a struct.
+type Duration struct{ time.Duration }
 
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (d *Duration) UnmarshalText(text []byte) error {
@@ -96,7 +96,7 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	if err != nil || parsed < 0 {
 		return fmt.Errorf(`%q is not a duration such as "500ms" or "2s"`, text)
 	}
-	*d = Duration(parsed)
+	d.Duration = parsed
 	return nil
 }
 
@@ -188,7 +188,7 @@ func (c *Config) validate() error {
 	if err := c.validateKeys(); err != nil {
 		return err
 	}
-	if c.Provider.KeyLifetime > 0 && cmp.Or(c.Provider.Kind, plain) == plain {
+	if c.Provider.KeyLifetime.Duration > 0 && cmp.Or(c.Provider.Kind, plain) == plain {
 		return errors.New("provider.key_lifetime needs a provider that honours keys: keyed or stripe")
 	}
 	for _, u := range c.Upstreams {

@@ -191,8 +191,8 @@ func (w *worker) Hold(step faults.Step, deliver func()) {
 
 // longestHold is the declared bound on a request's way, if it has one.
 func (r *run) longestHold(step faults.Step, otherwise time.Duration) time.Duration {
-	if step.Seam == faults.Provider && r.Provider.Landing > 0 {
-		return time.Duration(r.Provider.Landing)
+	if step.Seam == faults.Provider && r.Provider.Landing.Duration > 0 {
+		return r.Provider.Landing.Duration
 	}
 	return otherwise
 }

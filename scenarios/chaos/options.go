@@ -93,7 +93,7 @@ func (o *Options) allows(kind faults.Kind) bool {
 	case needsTwo(kind):
 		return o.Workers > 1
 	case kind == faults.Reverse:
-		return o.Provider.Reversal > 0
+		return o.Provider.Reversal.Duration > 0
 	case kind == faults.Rival:
 		return o.Provider.Rivals
 	case kind == faults.Redeliver:

@@ -39,7 +39,7 @@ func (s *search) result(o *outcome) report.Result {
 	}
 	if r.Verdict == check.Fail {
 		r.Chaos.Fix = s.fix(o)
-		r.BreaksBound = s.Provider.Landing > 0 && strikes(o.plan, faults.FreezeBefore)
+		r.BreaksBound = s.Provider.Landing.Duration > 0 && strikes(o.plan, faults.FreezeBefore)
 		r.Chaos.Accepted, _ = s.acceptance(o)
 		r.Documented = r.Chaos.Accepted != ""
 	}
@@ -138,7 +138,7 @@ func (t *tally) gaps(fickle []string) []string {
 	add(t.skipped != "", "%s", t.skipped)
 	add(len(t.Kinds) > 0, "faults other than %v (--scenario)", t.Kinds)
 	add(t.Provider.Kind == stripeKind && !t.Provider.StoredErrors, "a 500 that Stripe stores under the key (stored_errors in anchor.toml)")
-	add(t.Provider.KeyLifetime > 0 && t.downtime() == 0, "the expiry of keys, unless key_lifetime is at most %v", longestSpell)
+	add(t.Provider.KeyLifetime.Duration > 0 && t.downtime() == 0, "the expiry of keys, unless key_lifetime is at most %v", longestSpell)
 	add(t.sharesUpstream(), "what an upstream does without saying so: its effects are the distinct ids in its replies")
 	add(len(direct) > 0, "calls to %s, which were let through", strings.Join(direct, ", "))
 	add(t.refusal() != "", "%s", t.refusal())

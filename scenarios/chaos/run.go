@@ -137,7 +137,7 @@ func (o *Options) spell() time.Duration { return min(longestSpell, o.Settle/3) }
 
 // downtime is how long a killed worker stays down: until its keys have expired, if that is soon enough to wait for.
 func (o *Options) downtime() time.Duration {
-	if lifetime := time.Duration(o.Provider.KeyLifetime); lifetime <= longestSpell {
+	if lifetime := o.Provider.KeyLifetime.Duration; lifetime <= longestSpell {
 		return lifetime
 	}
 	return 0
@@ -145,7 +145,7 @@ func (o *Options) downtime() time.Duration {
 
 // waits is how long the harness itself may hold up a run with this plan.
 func (s *search) waits(plan faults.Plan) time.Duration {
-	total := time.Duration(s.Provider.Lag + s.Provider.Reversal)
+	total := s.Provider.Reversal.Duration
 	for _, f := range plan {
 		if total += s.downtime(); needsTwo(f.Kind) {
 			total += s.Freeze + 2*s.patience()

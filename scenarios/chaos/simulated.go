@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/anchor-harness/anchor/faults"
 	"github.com/anchor-harness/anchor/faults/httpproxy"
@@ -26,10 +25,10 @@ const stripeHost = "api.stripe.com"
 func (p *Provider) traits() provider.Traits {
 	var traits provider.Traits
 	if p.Kind == keyed || p.Kind == stripeKind {
-		traits.KeyLifetime = cmp.Or(time.Duration(p.KeyLifetime), provider.Forever)
+		traits.KeyLifetime = cmp.Or(p.KeyLifetime.Duration, provider.Forever)
 	}
 	traits.StoredErrors, traits.Log, traits.PageSize = p.StoredErrors, logs[p.Log], p.PageSize
-	traits.Lag, traits.Reversal = time.Duration(p.Lag), time.Duration(p.Reversal)
+	traits.Lag, traits.Reversal = p.Lag.Duration, p.Reversal.Duration
 	return traits
 }
 

@@ -124,9 +124,12 @@ func (t *tally) add(a attempt, at order, o *outcome, earlier []*outcome) {
 		if p := t.places[a.at.key()]; len(o.missed) == 0 {
 			t.struck[faults.Fault{Kind: a.plan[0].Kind, Step: a.at.step.Name}] = true
 			p.Fired++
-			p.Violations = slices.DeleteFunc(check.Violations(), func(v check.Violation) bool {
-				return !slices.Contains(p.Violations, v) && !slices.Contains(o.Violations(), v)
-			})
+			for _, v := range o.Violations() {
+				if !slices.Contains(p.Violations, v) {
+					p.Violations = append(p.Violations, v)
+				}
+			}
+			slices.Sort(p.Violations)
 		}
 	}
 	if o.overdue {

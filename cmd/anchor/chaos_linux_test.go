@@ -1,0 +1,55 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/anchor-harness/anchor/internal/testdb"
+	"github.com/anchor-harness/anchor/internal/testdb/dbtest"
+)
+
+func TestChaosEndsADaemonThatTheCommandForked(t *testing.T) {
+	t.Parallel()
+	needProgram(t, "setsid")
+	dir := workspace(t, map[string]string{"job.sh": `setsid sh -c ': >up; exec sleep 600' >/dev/null 2>&1 & until [ -e up ]; do sleep 0.01; done`})
+	p := typed(t, dir, "anchor chaos -- sh job.sh", 3)
+	assert.Contains(t, p.stdout.String(), "left a process running")
+	left, _ := p.processes()
+	assert.Zero(t, left)
+}
+
+func TestCtrlCInChaosLeavesNoProcessOrDatabase(t *testing.T) {
+	t.Parallel()
+	needProgram(t, "curl")
+	needProgram(t, "psql")
+	server := dbtest.Postgres(t)
+	p := newProgram(t, "chaos", "--db", server, "--workers", "2", "--freeze", "1h", "--scenario", "freeze-after", "--",
+		"sh", "-c", `psql -XAt -c 'SELECT current_database()' >>databases && { [ "$ANCHOR_WORKER" = 2 ] || `+curlJob+`; }`)
+	p.Dir = t.TempDir()
+	require.NoError(t, p.Start())
+	require.Eventually(t, func() bool { _, stopped := p.processes(); return stopped > 0 }, time.Minute, 5*time.Millisecond)
+	var frozen []string
+	conn, err := testdb.Connect(t.Context(), server)
+	require.NoError(t, err)
+	defer conn.Close(t.Context())
+	require.Eventually(t, func() bool {
+		names, _ := os.ReadFile(filepath.Join(p.Dir, "databases"))
+		const query = "SELECT array_agg(datname::text) FROM pg_database WHERE datname = ANY($1)"
+		return conn.QueryRow(t.Context(), query, strings.Fields(string(names))).Scan(&frozen) == nil && len(frozen) > 0
+	}, time.Minute, 5*time.Millisecond)
+
+	require.NoError(t, p.Process.Signal(os.Interrupt))
+	p.requireEnd(t, 130)
+	requireOneLine(t, p, "interrupted")
+	left, _ := p.processes()
+	assert.Zero(t, left)
+	var databases int
+	require.NoError(t, conn.QueryRow(t.Context(), "SELECT count(*) FROM pg_database WHERE datname = ANY($1)", frozen).Scan(&databases))
+	assert.Zero(t, databases)
+}
