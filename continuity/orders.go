@@ -53,12 +53,12 @@ func orders(text []Passage) (actions []Action, unread []Passage) {
 	actions, unread = []Action{}, []Passage{}
 	for _, p := range text {
 		for _, sentence := range words.Sentences(p.Text) {
-			found := sentenceOrders(sentence)
+			found, raw := sentenceOrders(sentence), words.Cut(sentence, 500)
 			if len(found) == 0 {
-				unread = append(unread, Passage{Line: p.Line, Text: words.Cut(sentence, 200)})
+				unread = append(unread, Passage{Line: p.Line, Text: raw})
 			}
 			for _, a := range found {
-				a.Raw, a.Line = words.Cut(sentence, 500), p.Line
+				a.Raw, a.Line = raw, p.Line
 				actions = append(actions, a)
 			}
 		}
