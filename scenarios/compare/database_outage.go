@@ -19,6 +19,8 @@ const (
 	aimLimit = 15 * time.Second
 	// frozenFor is how long a paused server stays so.
 	frozenFor = time.Second
+	// maxReconnects is more than a pool has connections.
+	maxReconnects = 100
 )
 
 // outage makes a fault of the server strike in mid-commit, which is too short a
@@ -73,6 +75,7 @@ func (o *outage) enter(l *life, step faults.Step, fault faults.Kind) {
 	o.mu.Unlock()
 	if waits {
 		o.resting.arrive(l.name)
+		l.barrier.arrive(l.name) // it may commit before it acts, and the others must not wait for that
 		<-o.released
 	}
 }
@@ -142,11 +145,15 @@ func (o *outage) strike(ctx context.Context, fault faults.Kind) {
 	}
 
 	// The harness reads through the subject's pool, which may still hold dead connections.
-	for ctx.Err() == nil {
-		if _, err := r.db.Count(ctx, protocol.StatusPending); err == nil {
+	for tries := 1; ; tries++ {
+		_, err := r.db.Count(ctx, protocol.StatusPending)
+		if err == nil {
 			break
 		}
-		_ = protocol.SystemClock{}.Sleep(ctx, pause)
+		if tries == maxReconnects || (protocol.SystemClock{}).Sleep(ctx, pause) != nil {
+			r.abort(fmt.Errorf("the database cannot be read after %s: %w", fault, err))
+			return
+		}
 	}
 	o.blind(false)
 	r.observe(ctx, r.scenario.Jobs)

@@ -175,6 +175,9 @@ func TestALostResultIsReportedEvenIfTheSweeperWouldRestoreIt(t *testing.T) {
 	server := borrow(t)
 	r := runOn(t, server, catalog.Anchor(), breaking(faults.KillDatabase))
 	assert.Equal(t, check.Pass, r.Verdict, "%v %v", r.Findings, r.Doubts)
+	acknowledged, unacknowledged := doneAround(r.Run.History)
+	assert.Equal(t, 12, acknowledged)
+	assert.Positive(t, unacknowledged)
 
 	// Every intent goes back to what it was before its commit.
 	forgetful := catalog.Anchor()
@@ -189,6 +192,15 @@ func TestALostResultIsReportedEvenIfTheSweeperWouldRestoreIt(t *testing.T) {
 	r = runOn(t, server, forgetful, breaking(faults.KillDatabase))
 	assert.Equal(t, []check.Violation{check.Regressed}, r.Violations)
 	assert.True(t, r.Bad())
+}
+
+func TestADatabaseThatComesBackEmptyDoesNotPass(t *testing.T) {
+	t.Parallel()
+	server := borrow(t)
+	server.whileDown = `DO $$ BEGIN EXECUTE format('DROP SCHEMA %I CASCADE', (SELECT schemaname FROM pg_tables WHERE tablename = 'anchor_intents')); END $$`
+	r := runOn(t, server, catalog.Anchor(), breaking(faults.KillDatabase))
+	assert.Equal(t, check.Inconclusive, r.Verdict)
+	assert.Contains(t, strings.Join(r.Doubts, "\n"), "the database cannot be read after kill-database")
 }
 
 func TestARunThatIsCutShortGivesTheServerBack(t *testing.T) {
