@@ -102,6 +102,9 @@ func (s *settings) openAgent(ctx context.Context) (*oncall.Agent, stores.DB, err
 	if s.runbook == "" {
 		return nil, nil, errors.New("give --runbook")
 	}
+	if s.poll <= 0 || s.rate < 0 {
+		return nil, nil, errors.New("--poll and --rate must be above zero")
+	}
 	host, _ := os.Hostname()
 	config := oncall.Config{Name: cmp.Or(s.name, "oncall@"+host), Board: s.board(), Poll: s.poll, Logger: s.logger}
 	var err error

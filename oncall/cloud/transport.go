@@ -77,12 +77,12 @@ func (a *API) send(ctx context.Context, r request, into any) error {
 
 	resp, err := a.client.Do(req)
 	if err != nil {
-		// The error may quote a malformed reply.
-		err = errors.New(Quote(err.Error(), r.key, r.password))
+		// Unwrapped, it loses the URL. It may still quote a malformed reply.
+		cause := Quote(cmp.Or(errors.Unwrap(err), err).Error(), r.key, r.password)
 		if !connected.Load() {
-			return &protocol.Refusal{Err: err, Temporary: true}
+			return &protocol.Refusal{Err: errors.New("no connection to the Cloud API: " + cause), Temporary: true}
 		}
-		return err
+		return errors.New("no reply came from the Cloud API: " + cause)
 	}
 	defer resp.Body.Close()
 	reply, err := io.ReadAll(io.LimitReader(resp.Body, maxReply))

@@ -41,6 +41,8 @@ type Options struct {
 	PageSize int
 	// InclusiveCursor makes starting_from inclusive, as the API's guide shows it.
 	InclusiveCursor bool
+	// RepeatNames lets a name be taken twice, so that every resend shows as a duplicate.
+	RepeatNames bool
 	// RateLimit is the most requests a second that are answered.
 	RateLimit int
 	// Now is the stand-in's clock. Default time.Now.
@@ -73,7 +75,7 @@ func New(options Options) *Cloud {
 	}
 	options.PageSize = cmp.Or(options.PageSize, 200)
 	c := &Cloud{options: options, began: options.Now(), passwords: map[string]cloud.Secret{}}
-	c.ledger = provider.New(provider.Traits{UniqueNames: true, Landing: options.Landing}, func() time.Duration { return options.Now().Sub(c.began) })
+	c.ledger = provider.New(provider.Traits{UniqueNames: !options.RepeatNames, Landing: options.Landing}, func() time.Duration { return options.Now().Sub(c.began) })
 	c.mux = c.newMux()
 	if options.RateLimit > 0 {
 		c.limiter = rate.NewLimiter(rate.Limit(options.RateLimit), options.RateLimit)
