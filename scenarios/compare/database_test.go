@@ -179,7 +179,7 @@ func TestALostResultIsReportedEvenIfTheSweeperWouldRestoreIt(t *testing.T) {
 	assert.Equal(t, 12, acknowledged)
 	assert.Positive(t, unacknowledged)
 
-	// Every intent goes back to what it was before its commit.
+	// The first commit is undone, and the sweeper's first write does it again.
 	forgetful := catalog.Anchor()
 	const find = `SELECT set_config('search_path', (SELECT schemaname FROM pg_tables WHERE tablename = 'anchor_intents'), false);`
 	forgetful.Setup = func(ctx context.Context, _ *subject.Env) error {
@@ -187,7 +187,10 @@ func TestALostResultIsReportedEvenIfTheSweeperWouldRestoreIt(t *testing.T) {
 			CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO claimed VALUES (NEW.*); RETURN NULL; END $$;
 			CREATE TRIGGER keep AFTER INSERT ON anchor_intents FOR EACH ROW EXECUTE FUNCTION keep()`)
 	}
-	server.whileDown = find + `TRUNCATE anchor_intents, anchor_state, anchor_memories;
+	server.whileDown = find + `DELETE FROM claimed WHERE key <> (SELECT key FROM anchor_intents WHERE status = 'applied' ORDER BY updated_at LIMIT 1);
+		DELETE FROM anchor_intents USING claimed WHERE anchor_intents.key = claimed.key;
+		DELETE FROM anchor_memories USING claimed WHERE anchor_memories.key = claimed.key;
+		UPDATE anchor_state SET total = total - 1;
 		UPDATE claimed SET due = now(); INSERT INTO anchor_intents TABLE claimed`
 	r = runOn(t, server, forgetful, breaking(faults.KillDatabase))
 	assert.Equal(t, []check.Violation{check.Regressed}, r.Violations)
