@@ -45,15 +45,22 @@ func compare(b *testing.B, pairs ...versus) {
 	ratios := make([][]float64, len(pairs))
 	for b.Loop() {
 		for i, pair := range pairs {
-			ratios[i] = append(ratios[i], pair.of()/pair.base())
+			var of, base float64
+			if len(ratios[i])%2 == 0 { // whichever goes first meets colder caches
+				of, base = pair.of(), pair.base()
+			} else {
+				base, of = pair.base(), pair.of()
+			}
+			ratios[i] = append(ratios[i], of/base)
 		}
 	}
 	for i, pair := range pairs {
-		slices.Sort(ratios[i])
-		b.ReportMetric(ratios[i][len(ratios[i])/2], pair.unit)
+		b.ReportMetric(median(ratios[i]), pair.unit)
 	}
 	b.ReportMetric(0, "ns/op")
 }
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 func (w *workload) actions(b *testing.B, callers int, hot string) round {
 	return func() float64 {
@@ -68,17 +75,16 @@ func (w *workload) sweeps(b *testing.B, store protocol.Store) round {
 	result, err := w.op.Do(b.Context(), "shop", "swept", "swept")
 	require.NoError(b, err)
 	return func() float64 {
-		const n = 50
-		var took time.Duration
-		for range n {
+		rates := make([]float64, 50)
+		for i := range rates {
 			require.NoError(b, store.Reschedule(b.Context(), result.Intent.Key, result.Intent.Version, result.Intent.CreatedAt))
 			began := time.Now()
 			swept, err := w.engine.Sweep(b.Context())
-			took += time.Since(began)
+			rates[i] = 1 / time.Since(began).Seconds()
 			require.NoError(b, err)
 			require.Equal(b, protocol.Swept{Final: 1}, swept)
 		}
-		return n / took.Seconds()
+		return median(rates)
 	}
 }
 

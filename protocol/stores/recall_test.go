@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -153,15 +152,14 @@ func BenchmarkRecall(b *testing.B) {
 				c.fill(b, 0, size, db, exact)
 				vacuum(b, server, target)
 				quality := c.recallAt10(b, db, exact, 30)
-				var took []time.Duration
+				var took []float64
 				for b.Loop() {
 					query, began := c(2*size+len(took)), time.Now()
 					topTen(b, db, query)
-					took = append(took, time.Since(began))
+					took = append(took, time.Since(began).Seconds())
 				}
-				slices.Sort(took)
 				b.ReportMetric(quality, "recall@10")
-				b.ReportMetric(took[len(took)/2].Seconds()*1000, "median-ms")
+				b.ReportMetric(median(took)*1000, "median-ms")
 			})
 		}
 		for _, clusters := range []int{1000, 100, 10} {
