@@ -55,7 +55,7 @@ func holdToTable(t *testing.T, subject string, env ...string) {
 
 	asWritten, fixed, found := strings.Cut(output.String(), "\n"+want.asWritten+"\n[exit 1]\n")
 	require.True(t, found, "the first search must end with %q", want.asWritten)
-	assert.Regexp(t, `(?m)^`+regexp.QuoteMeta(want.foundAt)+`, .*duplicate$`, asWritten)
+	assert.Regexp(t, `(?m)^`+regexp.QuoteMeta(want.foundAt)+`, .*: FAIL .*duplicate`, asWritten)
 	assert.True(t, strings.HasSuffix(fixed, "\n"+want.fixed+"\n[exit 0]\n"), "the second search must end with %q", want.fixed)
 }
 
