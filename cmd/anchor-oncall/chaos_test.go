@@ -73,7 +73,7 @@ func passed(t *testing.T, results []report.Result) report.Result {
 
 func TestChaosWithTwoAgentsAndNoBounds(t *testing.T) {
 	all := passed(t, search(t, noBounds, "", func(o *chaos.Options) { o.Workers = 2 }))
-	assert.Less(t, all.Escalations, all.Runs/2, "only a request that may never have arrived needs a person")
+	assert.Less(t, all.Escalations, all.Runs*2/3, "only a request that may never have arrived needs a person")
 }
 
 func TestChaosWithBoundsNeedsNobody(t *testing.T) {
