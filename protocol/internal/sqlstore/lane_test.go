@@ -126,7 +126,7 @@ func TestFailedBatchIsRetriedRowByRow(t *testing.T) {
 		assert.NoError(t, errors.Join(*before, *after))
 		assert.Error(t, *bad)
 		assert.EqualValues(t, 12, total(t, j))
-		assert.EqualValues(t, 1+3, j.commits.Load())
+		assert.GreaterOrEqual(t, j.commits.Load(), int64(1+3), "the batch, then each write, which may conflict with the others")
 		_, err = j.Get(t.Context(), intent(2).Key)
 		assert.ErrorIs(t, err, protocol.ErrNotFound)
 	})
