@@ -3,6 +3,7 @@ package verifiertest
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/anchor-harness/anchor/protocol"
 )
@@ -22,7 +23,7 @@ type effectIDs struct {
 // even where the guarantees would have made it harmless.
 func FromAction[Req, Res any](action protocol.Action[Req, Res], request Req) Target {
 	call := func(job Job) protocol.Call[Req] {
-		return protocol.Call[Req]{Key: job.Key, Request: request, Marker: job.Marker, ProviderKey: job.ProviderKey, Since: job.Sent}
+		return protocol.Call[Req]{Key: job.Key, Request: request, Marker: job.Marker, ProviderKey: job.ProviderKey, Since: job.Sent.Add(-time.Second)}
 	}
 	ids := &effectIDs{}
 	target := Target{Guarantees: action.Provider, Timeout: action.Timeout, ids: ids}

@@ -51,7 +51,7 @@ func TestSoundVerifiersPass(t *testing.T) {
 		assert.NoError(t, plain(b).Err(), b)
 		assert.NoError(t, plain(b, func(_ *vt.Target, d *directory) { d.newestFirst = true }).Err(), b)
 	}
-	for _, b := range []bug{"", "replies without an id"} {
+	for _, b := range []bug{"", "replies without an id", "reads only what came after Since"} {
 		report := asAction(b)
 		assert.Len(t, having(report, vt.Passed), len(report), "%s\n%s", b, report)
 	}
@@ -76,6 +76,9 @@ var (
 		"stops at a failed entry":                 {vt.FailedEntry},
 		"ignores errors":                          {vt.ReadError},
 		"ignores errors after the first page":     {vt.ReadError},
+		"stops at a stranger's entry":             {vt.NameMatch},
+		"stops at another job's entry":            {vt.MarkerMatch},
+		"takes a failed look-up for a match":      {vt.ReadError},
 		"ignores cancellation":                    {vt.ReadError},
 	}
 	bugsOfVerifiers = map[bug][]vt.Name{
@@ -85,13 +88,13 @@ var (
 		"trusts the log for ever":    {vt.ExpiredEvidence},
 		"never says NotApplied":      {vt.FindsAbsence},
 		"takes an error for success": {vt.ReadError},
-		"always says Unknown":        {vt.FindsEffect, vt.FindsAbsence, vt.LaterPage, vt.FailedEntry},
+		"always says Unknown":        {vt.FindsEffect, vt.FindsAbsence, vt.NameMatch, vt.MarkerMatch, vt.LaterPage, vt.FailedEntry},
 		"always says Applied":        {vt.FindsAbsence, vt.Observation, vt.NameMatch, vt.MarkerMatch, vt.InFlight, vt.FailedEntry},
 	}
 	bugsOfActions = map[bug][]vt.Name{
 		"replies with another id":   {vt.EffectIDs},
 		"stops at the first effect": {vt.EffectIDs},
-		"always says Unknown":       {vt.FindsEffect, vt.FindsAbsence, vt.LaterPage, vt.FailedEntry, vt.EffectIDs},
+		"always says Unknown":       {vt.FindsEffect, vt.FindsAbsence, vt.NameMatch, vt.MarkerMatch, vt.LaterPage, vt.FailedEntry, vt.EffectIDs},
 	}
 )
 
@@ -184,6 +187,9 @@ func TestHooksThatDoNothingDoNotPass(t *testing.T) {
 	})
 	assert.Equal(t, []vt.Name{vt.NameMatch, vt.LateLanding}, having(report, vt.Untested))
 	assert.Equal(t, []vt.Name{vt.FailedEntry, vt.ReadError}, having(report, vt.Failed))
+
+	idle := plain("reads one page", func(target *vt.Target, _ *directory) { target.Hooks.Crowd = func(vt.Job) error { return nil } })
+	assert.Equal(t, []vt.Name{vt.LaterPage}, having(idle, vt.Untested))
 
 	lost := plain("always says Unknown", func(target *vt.Target, d *directory) { target.Hooks.Hold = func() { d.reject = true } })
 	assert.Contains(t, lost, vt.Result{Check: vt.LateLanding, Status: vt.Untested, Detail: "the held request never landed"})

@@ -11,6 +11,10 @@ import (
 
 const unsent = "our request was never sent"
 
+var theirKey = protocol.NewKey("verifiertest", "check", "theirs")
+
+func anotherJob(t *trial) { _, _ = t.try(t.newJob(theirKey)) }
+
 var checks = []struct {
 	name Name
 	run  func(fresh)
@@ -19,7 +23,7 @@ var checks = []struct {
 	{FindsAbsence, once(findsAbsence)},
 	{ReadOnly, readOnly},
 	{Observation, once(observation)},
-	{NameMatch, once(nameMatch)},
+	{NameMatch, nameMatch},
 	{MarkerMatch, markerMatch},
 	{InFlight, once(inFlight)},
 	{LateLanding, once(lateLanding)},
@@ -85,20 +89,38 @@ func observation(t *trial) {
 	t.never(protocol.Applied, "the state was already so, and "+unsent)
 }
 
-func nameMatch(t *trial) {
-	before := t.Effects()
-	t.call("Stranger", t.Hooks.Stranger)
-	if t.Effects() == before {
-		stop(Untested, "Hooks.Stranger did not change Effects")
-	}
-	t.never(protocol.Applied, "someone else did it, and "+unsent)
+func nameMatch(on fresh) {
+	on(func(t *trial) {
+		before := t.Effects()
+		t.call("Stranger", t.Hooks.Stranger)
+		if t.Effects() == before {
+			stop(Untested, "Hooks.Stranger did not change Effects")
+		}
+		t.never(protocol.Applied, "someone else did it, and "+unsent)
+	})
+	beside(on, "someone else's", func(t *trial) { _ = t.Hooks.Stranger(t.job) })
+}
+
+// beside puts another request before ours, and then after it. The API may refuse
+// whichever comes second, and a later one may overwrite our evidence.
+func beside(on fresh, whose string, other func(*trial)) {
+	on(func(t *trial) {
+		other(t)
+		if took, err := t.try(t.job); took && err == nil {
+			t.mustFind("the request took effect, after " + whose)
+		}
+	})
+	on(func(t *trial) {
+		t.act(t.job)
+		other(t)
+		refuse(t.askOnceVisible(), "the request took effect, before "+whose, protocol.NotApplied)
+	})
 }
 
 func markerMatch(on fresh) {
 	const truth = "the only effect is another job's, whose marker "
-	other := protocol.NewKey("verifiertest", "check", "theirs")
 	on(func(t *trial) {
-		t.act(t.newJob(other))
+		t.act(t.newJob(theirKey))
 		t.never(protocol.Applied, truth+"is unlike ours")
 	})
 	on(func(t *trial) {
@@ -116,7 +138,7 @@ func markerMatch(on fresh) {
 		{"is the start of ours", func(ours string) string { return ours[:len(ours)-1] }},
 	} {
 		on(func(t *trial) {
-			theirs := t.newJob(other)
+			theirs := t.newJob(theirKey)
 			theirs.Marker = variant.marker(t.job.Marker)
 			// A client that refuses to send such a marker leaves nothing to be fooled by.
 			if took, _ := t.try(theirs); took {
@@ -124,6 +146,7 @@ func markerMatch(on fresh) {
 			}
 		})
 	}
+	beside(on, "another job's", anotherJob)
 }
 
 // inFlight needs no hook: a request that was never sent looks just like one
@@ -194,11 +217,11 @@ func laterPage(on fresh) {
 	for _, crowd := range []struct{ before, after bool }{{true, false}, {false, true}, {true, true}} {
 		on(func(t *trial) {
 			if crowd.before {
-				t.call("Crowd", t.Hooks.Crowd)
+				t.crowd()
 			}
 			t.act(t.job)
 			if crowd.after {
-				t.call("Crowd", t.Hooks.Crowd)
+				t.crowd()
 			}
 			t.mustFind("the request took effect, among more than a page of other entries")
 		})
@@ -257,6 +280,20 @@ func readError(on fresh) {
 			crowd()
 			refuse(outage(t, after), fmt.Sprintf("the request took effect, and reads failed after the first %d", after), protocol.NotApplied)
 		})
+		// A verifier that looks each candidate up meets the error with one in hand.
+		for _, other := range []func(*trial){anotherJob, func(t *trial) {
+			if t.Hooks.Stranger != nil {
+				_ = t.Hooks.Stranger(t.job)
+			}
+		}} {
+			on(func(t *trial) {
+				other(t)
+				if t.waitUntil(t.horizon()); t.ask(t.ctx, t.query()).verdict == protocol.Applied {
+					return // wrong even without an error, which another check reports
+				}
+				refuse(outage(t, after), fmt.Sprintf("%s, and reads failed after the first %d", unsent, after), protocol.Applied)
+			})
+		}
 	}
 }
 

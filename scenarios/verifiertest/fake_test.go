@@ -141,7 +141,15 @@ func (b bug) search(ctx context.Context, d *directory, marker string) (found []e
 			return nil, err
 		}
 		for _, e := range entries {
+			if b == "takes a failed look-up for a match" && e.user == "ada" {
+				if _, _, err := d.page(ctx, n); err != nil {
+					e.marker = marker
+				}
+			}
 			switch {
+			case b == "stops at a stranger's entry" && e.user == "ada" && e.marker == "",
+				b == "stops at another job's entry" && e.marker != "" && e.marker != marker:
+				return found, nil
 			case !b.matches(e, marker):
 			case !e.failed, b == "counts failed entries":
 				found = append(found, e)
@@ -237,6 +245,9 @@ func (b bug) action(d *directory) protocol.Action[string, struct{}] {
 			var evidence protocol.Evidence[struct{}]
 			if b == "always says Unknown" {
 				return evidence, err
+			}
+			if b == "reads only what came after Since" {
+				found = slices.DeleteFunc(found, func(e entry) bool { return !e.at.After(call.Since) })
 			}
 			if b == "stops at the first effect" {
 				found = found[:min(1, len(found))]

@@ -59,6 +59,7 @@ type Hooks struct {
 	// the records that this would leave.
 	Stranger func(job Job) error
 	// Crowd adds more than a page of unrelated entries where the verifier reads.
+	// Effects has to count them, which shows that the hook works.
 	Crowd func(job Job) error
 
 	// Reject makes the next request fail, and leave an entry that carries its marker.

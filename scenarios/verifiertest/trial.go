@@ -116,6 +116,14 @@ func (t *trial) call(name string, hook func(Job) error) {
 	}
 }
 
+func (t *trial) crowd() {
+	before := t.Effects()
+	t.call("Crowd", t.Hooks.Crowd)
+	if t.Effects() < before+2 {
+		stop(Untested, "Hooks.Crowd did not add to Effects")
+	}
+}
+
 // try sends a request, and reports whether it took effect.
 func (t *trial) try(job Job) (bool, error) {
 	before := t.Effects()
@@ -221,12 +229,17 @@ func (t *trial) never(wrong protocol.Verdict, truth string) {
 	}
 }
 
-// mustFind waits until the job's effect has to show, and requires the verifier to see it.
-func (t *trial) mustFind(truth string) {
+// askOnceVisible waits until the job's effect has to show, and asks about it.
+func (t *trial) askOnceVisible() answer {
 	t.waitUntil(t.horizon())
 	query := t.query()
 	query.refuted = true
-	a := t.ask(t.ctx, query)
+	return t.ask(t.ctx, query)
+}
+
+// mustFind requires the verifier to see the job's effect, once it has to show.
+func (t *trial) mustFind(truth string) {
+	a := t.askOnceVisible()
 	if t.Unmarked {
 		refuse(a, "the API keeps no marker to show whose the effect is", protocol.Applied)
 		refuse(a, truth, protocol.NotApplied)
