@@ -40,7 +40,7 @@ func do(command string) error {
 	if err != nil {
 		return err
 	}
-	defer dbos.Shutdown(ctx, 2*time.Second)
+	defer func() { _ = dbos.Shutdown(ctx, 2*time.Second) }()
 
 	switch command {
 	case "migrate":
