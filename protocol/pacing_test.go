@@ -87,11 +87,29 @@ func TestAnOldIntentThatCannotCommitIsNotDueAtOnce(t *testing.T) {
 	r := newRig(t, provable)
 	r.crash(crashAfter)
 	r.pass(2 * day)
-	r.embedErr = errDown
+	r.failWrites = failing(protocol.TransitionCommitted, protocol.TransitionReceived)
 	engine, _ := r.start()
 	_, err := engine.Sweep(t.Context())
 	require.ErrorIs(t, err, errDown)
 	assert.True(t, r.intent().Due.After(r.now))
+}
+
+func TestAnEarlierRefusalDoesNotSlowARepeat(t *testing.T) {
+	r := newRig(t, keyed)
+	r.mustDo(answer(errBusy), loseRequest)
+	assert.Equal(t, 200*time.Millisecond, r.sentAt[2].Sub(r.sentAt[1]))
+}
+
+func TestNewsOfStandingEffectsNeverWaits(t *testing.T) {
+	r := newRig(t, provable)
+	r.crash(answer(errBusy), crashBefore)
+	r.mustReport(r.land())
+	r.mustReport(r.land())
+	r.effects[0].Result, r.effects[0].Revision = "revised", 1
+	r.config.Patience = time.Nanosecond
+	_, err := r.do()
+	require.ErrorIs(t, err, protocol.ErrEscalated)
+	r.requireRecords(protocol.StatusEscalated, 200, "paid revised\npaid ef_2")
 }
 
 // countingStore counts a sweep's pages, and fails them if it has an error.
