@@ -51,7 +51,13 @@ func (inv *invocation) replayCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return inv.emit(flags.output, results, func() { report.Stories(inv.stdout, results, inv.Name, true) })
+			return inv.emit(flags.output, results, func() {
+				if line.Runner == chaos.Runner {
+					report.Search(inv.stdout, results, inv.Name, true) // with the fix and the log
+					return
+				}
+				report.Stories(inv.stdout, results, inv.Name, true)
+			})
 		},
 	}
 	flags.bind(cmd)

@@ -87,16 +87,18 @@ type Accept struct {
 	Reason   string      `toml:"reason"`
 }
 
-// Duration is written as in "1.5s". As a bare number it would be read as nanoseconds, so it is a struct.
-type Duration struct{ time.Duration }
+// Duration is written as in "1.5s".
+type Duration struct {
+	time.Duration
+	// err waits for validation, which knows the key.
+	err error
+}
 
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (d *Duration) UnmarshalText(text []byte) error {
-	parsed, err := time.ParseDuration(string(text))
-	if err != nil || parsed < 0 {
-		return fmt.Errorf(`%q is not a duration such as "500ms" or "2s"`, text)
+	if d.Duration, d.err = time.ParseDuration(string(text)); d.err != nil || d.Duration < 0 {
+		d.err = fmt.Errorf(`%q is not a duration such as "500ms" or "2s"`, text)
 	}
-	d.Duration = parsed
 	return nil
 }
 
@@ -222,6 +224,12 @@ func (c *Config) validateKeys() error {
 		return errors.New("provider.page_size cannot be negative")
 	case c.MaxEscalations != nil && *c.MaxEscalations < 0:
 		return errors.New("max_escalations cannot be negative")
+	}
+	p := &c.Provider
+	for key, d := range map[string]Duration{"key_lifetime": p.KeyLifetime, "lag": p.Lag, "landing": p.Landing, "reversal": p.Reversal} {
+		if d.err != nil {
+			return fmt.Errorf("provider.%s: %w", key, d.err)
+		}
 	}
 	for job, want := range c.Jobs {
 		if want < 0 {

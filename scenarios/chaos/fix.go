@@ -13,6 +13,10 @@ import (
 func (s *search) fix(o *outcome) string {
 	first := o.Findings[0]
 	switch v := first.Violation; {
+	case v == check.Regressed:
+		return "make each update conditional on the status that it expects, so that a late writer cannot undo a final one"
+	case len(o.plan) == 0 && v == check.Denied:
+		return "make --records print done for a job whose request succeeded"
 	case len(o.plan) == 0 && v == check.Duplicate:
 		return "if these are two jobs, give each a name of its own in the request; if one job needs them all, declare the count under [jobs] in anchor.toml"
 	case len(o.plan) == 0 && slices.Contains(o.Violations(), check.Forgotten):
@@ -33,8 +37,6 @@ func (s *search) fix(o *outcome) string {
 		return "exit 0 only once the provider has confirmed every job; never swallow an error, or mark a job done before its request"
 	case v == check.Phantom:
 		return "record done only after the provider has confirmed it: check the status code, and write pending before the request"
-	case v == check.Regressed:
-		return "make each update conditional on the status that it expects, so that a late writer cannot undo a final one"
 	}
 	return "never finish with a job unsettled: on each start take up the pending ones, and exit non-zero if a write fails"
 }

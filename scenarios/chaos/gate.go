@@ -13,7 +13,7 @@ import (
 
 // openCall is a call between Enter and Leave.
 type openCall struct {
-	name  string
+	step  faults.Step
 	fault faults.Kind
 	// index is its place in the trace, and process its sender. A call that arrives
 	// after its sender's death has neither.
@@ -48,7 +48,7 @@ func (w *worker) decide(step faults.Step) openCall {
 	r := w.run
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	call := openCall{name: step.Name}
+	call := openCall{step: step}
 	if w.process != nil && !w.killed && r.ctx.Err() == nil {
 		fired := r.injector.Fired()
 		call.process, call.fault = w.process, r.injector.Decide(w.name, step, r.now())
@@ -79,7 +79,7 @@ func (w *worker) decide(step faults.Step) openCall {
 
 // closeCall takes the call off the open ones. The lock is held.
 func (w *worker) closeCall(step faults.Step, fault faults.Kind) openCall {
-	i := slices.IndexFunc(w.open, func(c openCall) bool { return c.name == step.Name && c.fault == fault })
+	i := slices.IndexFunc(w.open, func(c openCall) bool { return c.step == step && c.fault == fault })
 	call := w.open[i]
 	w.open = slices.Delete(w.open, i, i+1)
 	w.run.signal()
@@ -120,10 +120,13 @@ func (w *worker) Leave(step faults.Step, fault faults.Kind, outcome faults.Outco
 	return nil
 }
 
-// event begins an entry of the history. Its step is marked with its side if that is the store.
+// storePrefix is how reports tell the database's side from the provider's.
+const storePrefix = "store."
+
+// event begins an entry of the history.
 func (w *worker) event(kind history.Type, step faults.Step, fault faults.Kind) history.Event {
 	if step.Seam == faults.Store {
-		step.Name = "store." + step.Name
+		step.Name = storePrefix + step.Name
 	}
 	return history.Event{Type: kind, Actor: w.name, Step: step.Name, Fault: string(fault)}
 }

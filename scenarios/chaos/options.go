@@ -69,7 +69,7 @@ type Options struct {
 
 // Defaults returns the options of `anchor chaos` without flags.
 func Defaults() Options {
-	return Options{Faults: 1, Workers: 1, Restarts: 6, Settle: 30 * time.Second, Linger: time.Second, Freeze: 2 * time.Second, Seed: 1}
+	return Options{Faults: 1, Workers: 1, Restarts: 7, Settle: 30 * time.Second, Linger: time.Second, Freeze: 2 * time.Second, Seed: 1}
 }
 
 // Kinds lists the faults of a search, those most likely to find a bug first.

@@ -23,7 +23,9 @@ type outcome struct {
 	trace  trace
 	asked  []provider.Request
 	log    string
-	took   time.Duration
+	// spoke says that the log holds more than the harness's own lines.
+	spoke bool
+	took  time.Duration
 	// overdue says that the run was stopped at its time limit.
 	overdue bool
 	// clues is what may explain a clean run that had no effect.
@@ -40,7 +42,7 @@ func (r *run) outcome(end ending) (*outcome, error) {
 	o := &outcome{
 		matched: r.search.expected.match(r.Jobs, done, read),
 		missed:  r.injector.Unfired(), doubts: r.doubts, trace: r.trace, asked: done.asked,
-		log: r.log.String(), took: end.took, overdue: errors.Is(end.cut, errSettle), clues: r.clues(),
+		log: r.log.String(), spoke: r.spoke.Load(), took: end.took, overdue: errors.Is(end.cut, errSettle), clues: r.clues(),
 	}
 	o.plan = slices.DeleteFunc(slices.Clone(r.plan), func(f faults.Fault) bool { return slices.Contains(o.missed, f) })
 	if r.leftBehind && len(r.plan) == 0 {
@@ -53,7 +55,10 @@ func (r *run) outcome(end ending) (*outcome, error) {
 	}
 	if flaw := r.flaw(end, o); flaw != nil {
 		if len(r.plan) == 0 && (!r.Serve || !o.overdue) {
-			return nil, fmt.Errorf("with no fault at all, %w%s", flaw, quoteLog(o.log))
+			if end.cut != nil {
+				flaw = fmt.Errorf("%w%s", flaw, quoteLog(o.log))
+			}
+			return nil, fmt.Errorf("with no fault at all, %w", flaw)
 		}
 		// The ledger can still show a duplicate, but the records are no one's last word.
 		o.doubts, o.Records.Jobs = append(o.doubts, flaw.Error()), nil
@@ -70,12 +75,12 @@ func (r *run) flaw(end ending, o *outcome) error {
 		return fmt.Errorf("%w; %w", end.cut, end.unread)
 	case o.overdue && r.Serve:
 		return fmt.Errorf("%w%s", end.cut, describeOpen(openJobs(o.Run)))
+	case end.unread != nil:
+		return end.unread
 	case o.overdue && len(r.plan) == 0:
 		return fmt.Errorf("%w; a worker that never exits needs --serve", end.cut)
-	case end.cut != nil:
-		return end.cut
 	}
-	return end.unread
+	return end.cut
 }
 
 // reportsByExit reports whether a failing exit is only how the command tells of

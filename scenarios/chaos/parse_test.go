@@ -82,9 +82,9 @@ func TestABadConfigurationNamesItsLineOrKey(t *testing.T) {
 	for text, cause := range map[string]string{
 		"\n[provider\n":                            "line 2",
 		"[provider]\nlagg = '1s'":                  "line 2: unknown key provider.lagg",
-		"[provider]\nlag = 'soon'":                 "line 2",
-		"[provider]\nlag = 5":                      "line 2",
-		"[provider]\nlag = '-1s'":                  "line 2",
+		"[provider]\nlag = 'soon'":                 "provider.lag",
+		"[provider]\nlag = 5":                      "provider.lag",
+		"[provider]\nlag = '-1s'":                  "provider.lag",
 		"[jobs]\na = 'two'":                        "line 2",
 		"jobs.a = -1":                              "jobs.a",
 		"version = 2":                              "version",

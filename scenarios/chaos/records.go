@@ -18,7 +18,7 @@ type records struct {
 }
 
 // errFormat marks output that no waiting will put right.
-var errFormat = errors.New(`each line must be "JOB STATUS", where STATUS is done, failed, pending or unknown`)
+var errFormat = errors.New(`each line must be "JOB STATUS", where STATUS is done, failed, pending or unknown; logs belong on standard error`)
 
 // separators may stand between a job and its status. psql and sqlite3 print a bar.
 const separators = " \t|,"

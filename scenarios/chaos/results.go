@@ -10,6 +10,7 @@ import (
 
 	"github.com/anchor-harness/anchor/faults"
 	"github.com/anchor-harness/anchor/scenarios/check"
+	"github.com/anchor-harness/anchor/scenarios/history"
 	"github.com/anchor-harness/anchor/scenarios/replay"
 	"github.com/anchor-harness/anchor/scenarios/report"
 )
@@ -28,13 +29,35 @@ func describe(plan faults.Plan) string {
 	return strings.Join(parts, ", then ")
 }
 
+// story leaves out as much of a long run's uneventful SQL as it takes: first
+// the statements that found and changed nothing, then all reads.
+func story(h history.History) []string {
+	const comfortable = 12
+	struck := map[string]bool{}
+	for _, e := range h {
+		struck[e.Step] = struck[e.Step] || e.Fault != ""
+	}
+	lines := report.Story(h)
+	for _, dull := range []func(history.Event) bool{
+		func(e history.Event) bool { return e.Count == 0 },
+		func(e history.Event) bool { return e.Count == 0 || strings.HasPrefix(e.Detail, "SELECT") },
+	} {
+		if len(lines) > comfortable {
+			lines = report.Story(slices.DeleteFunc(slices.Clone(h), func(e history.Event) bool {
+				return e.Type == history.Called && strings.HasPrefix(e.Step, storePrefix) && e.Err == "" && !struck[e.Step] && dull(e)
+			}))
+		}
+	}
+	return lines
+}
+
 // result reports one run.
 func (s *search) result(o *outcome) report.Result {
 	r := report.NewResult(s.Subject, describe(o.plan), o.Run)
 	r.Seconds, r.Log, r.Doubts = o.took.Seconds(), o.log, o.reasons()
 	r.Replay = replay.Line{Runner: Runner, Fields: s.Replay, Faults: o.plan}.String()
-	r.Chaos = &report.Chaos{}
-	if r.Verdict != check.Pass {
+	r.Story, r.Chaos = story(o.History), &report.Chaos{}
+	if r.Verdict != check.Pass && o.spoke {
 		r.Chaos.Log = report.LogTail(o.log)
 	}
 	if r.Verdict == check.Fail {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/anchor-harness/anchor/faults"
@@ -44,6 +45,7 @@ type run struct {
 	ledger            *ledger
 	workers           [2]*worker
 	log               process.Log
+	spoke             atomic.Bool
 	began             time.Time
 
 	ctx context.Context
@@ -281,7 +283,9 @@ func (r *run) calm() (stirred bool) {
 	}
 	if !r.Serve {
 		// A request that was sent and not waited for still has its effect.
-		r.wait(r.Settle, func() bool { return len(r.workers[0].open)+len(r.workers[1].open) == 0 })
+		r.wait(r.Settle, func() bool {
+			return !slices.ContainsFunc(slices.Concat(r.workers[0].open, r.workers[1].open), func(c openCall) bool { return c.step.Writes })
+		})
 	}
 	if strikes(r.plan, faults.Reverse) {
 		r.sleep(r.ledger.QuietAt() - r.now())

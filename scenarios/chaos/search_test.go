@@ -3,7 +3,6 @@
 package chaos
 
 import (
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -21,12 +20,6 @@ import (
 
 type option func(*Options)
 
-func self(args ...string) []string {
-	return append([]string{must(os.Executable()), subjectArg}, args...)
-}
-
-func selfInShell(name string) string { return "'" + strings.Join(self(name), "' '") + "'" }
-
 func withKeys(o *Options)    { o.Provider.Kind = keyed }
 func withRecords(o *Options) { o.Records = printRecords }
 func twoWorkers(o *Options)  { o.Workers, o.Freeze = 2, 150*time.Millisecond }
@@ -43,13 +36,13 @@ func configured(text string) option {
 func withDatabase(t testing.TB) option {
 	server := dbtest.Postgres(t)
 	return func(o *Options) {
-		o.DB, o.SetupSQL, o.Records = server, "CREATE TABLE jobs (job text PRIMARY KEY, status text)", selfInShell("sql-records")
+		o.DB, o.SetupSQL, o.Records = server, "CREATE TABLE jobs (job text PRIMARY KEY, status text)", subjectInShell("sql-records")
 	}
 }
 
 func optionsFor(t testing.TB, subject string, with ...option) Options {
 	o := Defaults()
-	o.Command, o.Dir, o.Restarts = self(subject), t.TempDir(), 2
+	o.Command, o.Dir, o.Restarts = subjectCommand(subject), t.TempDir(), 2
 	for _, apply := range with {
 		apply(&o)
 	}
@@ -114,6 +107,7 @@ func TestCorrectProgramsPass(t *testing.T) {
 		"twice":             {configured("provider.kind = 'keyed'\njobs = {a = 2, unused = 0}"), only(faults.KillAfter)},
 		"waits-for-landing": {configured("provider.landing = '50ms'"), only(faults.Delay, faults.ErrorBefore)},
 		"follows-reversal":  {configured("provider = {kind = 'keyed', reversal = '20ms'}"), withRecords, only(faults.Reverse)},
+		"waits-its-turn":    {withKeys, twoWorkers, only(faults.FreezeAfter)},
 		"keyed-lease":       {withKeys, withRecords, twoWorkers, only(faults.SecondWorker, faults.FreezeBefore, faults.FreezeAfter)},
 	} {
 		t.Run(subject, func(t *testing.T) {
@@ -154,6 +148,10 @@ func TestBrokenProgramsFail(t *testing.T) {
 		{"skips-a-step", "phantom", "kill-before" + post, "exit 0 only", []option{withKeys, only(faults.KillBefore)}},
 		{"other-way", "duplicate", "kill-after" + post, "kind of effect", []option{withKeys, only(faults.KillAfter)}},
 		{"lease", "duplicate", "freeze-after" + post, "lease", []option{withRecords, twoWorkers, only(faults.FreezeAfter)}},
+		{"races-in-a-file", "duplicate", "second-worker at queue.start", "conditional write", []option{twoWorkers, only(faults.SecondWorker)}},
+		{"reopens", "regressed", "no fault", "conditional on the status", []option{withKeys, serving, func(o *Options) {
+			o.Records, o.Linger = `touch "$STATE_DIR/a.job"; tee "$STATE_DIR/seen" <"$STATE_DIR/a.job"`, time.Second
+		}}},
 		{"twice", "duplicate", "no fault", "[jobs]", []option{withKeys}},
 		{"one-key", "phantom", "no fault", "key of its own", []option{withKeys}},
 		{"stable-key", "phantom", "no fault", "[jobs]", []option{configured("jobs.b = 1")}},
@@ -213,7 +211,7 @@ func TestWhatProvesNothingNeverPasses(t *testing.T) {
 	}{
 		{"nothing", "asked for no effect", nil},
 		{"nothing", "asked for no effect", []option{func(o *Options) { o.Records = "echo a done" }}},
-		{"nothing", "asked for no effect", []option{func(o *Options) { o.SetupCmd = selfInShell("naive") }}},
+		{"nothing", "asked for no effect", []option{func(o *Options) { o.SetupCmd = subjectInShell("naive") }}},
 		{"reads-once-ever", "kill-after at GET /effects never fired", []option{withKeys, only(faults.KillAfter, faults.Refuse, faults.Redeliver)}},
 		{"stable-key", "no fault fired", []option{withKeys, only(faults.RollBack)}},
 		{"stable-key", "budget", []option{withKeys, func(o *Options) { o.Budget = time.Nanosecond }}},
@@ -248,17 +246,17 @@ func TestFlawsInTheSetUpAreErrors(t *testing.T) {
 		"needs --serve":                                func(o *Options) { o.Command, o.Settle = []string{"sleep", "60"}, 100*time.Millisecond },
 		"expects never to end":                         func(o *Options) { o.Serve, o.Records = true, "true" },
 		"--serve needs --records":                      serving,
-		"something lasts from run to run":              command(self("remembers-outside")...),
+		"something lasts from run to run":              command(subjectCommand("remembers-outside")...),
 		`--records: line 2 is "a maybe"`:               func(o *Options) { o.Records = "echo; echo a maybe" },
 		"--records exited with status 127":             func(o *Options) { o.Records = "no-such-program" },
-		"--records asked for an effect":                func(o *Options) { o.Records = selfInShell("naive") },
+		"--records asked for an effect":                func(o *Options) { o.Records = subjectInShell("naive") },
 		"--setup-cmd exited with status 1":             func(o *Options) { o.SetupCmd = "false" },
 		"--submit exited with status 1":                func(o *Options) { o.Submit = "false" },
 		"--setup needs --db":                           func(o *Options) { o.SetupSQL = "SELECT" },
 		"postgres:// URL":                              func(o *Options) { o.DB = "app.db" },
 		"--workers must":                               func(o *Options) { o.Workers = 3 },
 		"--faults must":                                func(o *Options) { o.Faults = 0 },
-		"must be JSON that names a job":                command(self("sends", "POST", "$API_URL/effects", "", "{}")...),
+		"must be JSON that names a job":                command(subjectCommand("sends", "POST", "$API_URL/effects", "", "{}")...),
 	} {
 		t.Run(cause, func(t *testing.T) {
 			t.Parallel()
@@ -272,7 +270,7 @@ func TestRunsThatGetInEachOthersWayGoOneAtATime(t *testing.T) {
 	// The second run keeps the lock until the third has tripped over it.
 	script := `mkdir lock || { mkdir tripped; exit 1; }
 if ! mkdir first; then until [ -d tripped ]; do sleep 0.01; done; fi
-rmdir lock; exec ` + selfInShell("stable-key")
+rmdir lock; exec ` + subjectInShell("stable-key")
 	results := searched(t, "", withKeys, only(faults.KillAfter), command("sh", "-c", script)).require(t, "pass")
 	assert.Contains(t, results.String(), "runs went one at a time")
 }
@@ -281,7 +279,7 @@ func TestRestartsThatRunOutOnlyOnceAreNoFinding(t *testing.T) {
 	t.Parallel()
 	script := `if [ -d "$STATE_DIR/bad" ]; then exit 1; fi
 if ! mkdir "$STATE_DIR/started" && mkdir once; then mkdir "$STATE_DIR/bad"; exit 1; fi
-exec ` + selfInShell("stable-key")
+exec ` + subjectInShell("stable-key")
 	results := searched(t, "", withKeys, only(faults.KillAfter), command("sh", "-c", script)).require(t, "inconclusive")
 	assert.Contains(t, results.String(), "not when the run was repeated alone")
 }
@@ -315,7 +313,7 @@ func TestEscalationsAreCapped(t *testing.T) {
 
 func TestEffectsOfTheSetUpAreNotTheSubjects(t *testing.T) {
 	t.Parallel()
-	noise := func(o *Options) { o.SetupCmd = selfInShell("naive") }
+	noise := func(o *Options) { o.SetupCmd = subjectInShell("naive") }
 	searched(t, "stable-key", withKeys, noise, only(faults.KillAfter)).require(t, "pass")
 }
 
@@ -323,7 +321,7 @@ func TestTheCallersDatabaseAndLiveKeysStayOut(t *testing.T) {
 	t.Setenv("DATABASE_URL", "postgres://real")
 	t.Setenv("PAYMENTS", "sk_live_abc")
 	t.Setenv("KEPT", "yes")
-	script := `test "$DATABASE_URL$PAYMENTS$KEPT" = yes && exec ` + selfInShell("stable-key")
+	script := `test "$DATABASE_URL$PAYMENTS$KEPT" = yes && exec ` + subjectInShell("stable-key")
 	results := searched(t, "", withKeys, only(faults.KillAfter), command("sh", "-c", script)).require(t, "pass")
 	assert.Contains(t, results.String(), "PAYMENTS")
 	assert.NotContains(t, results.String(), "sk_live_abc")

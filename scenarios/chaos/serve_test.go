@@ -43,7 +43,7 @@ func TestSQLBoundaries(t *testing.T) {
 
 func TestAPollMeetsFaultsWhenItFindsWork(t *testing.T) {
 	t.Parallel()
-	queue := []option{withKeys, withDatabase(t), serving, only(faults.KillAfter), func(o *Options) { o.Submit = selfInShell("sql-submit") }}
+	queue := []option{withKeys, withDatabase(t), serving, only(faults.KillAfter), func(o *Options) { o.Submit = subjectInShell("sql-submit") }}
 	t.Run("correct", func(t *testing.T) {
 		t.Parallel()
 		results := searched(t, "sql-poller", queue...).require(t, "pass")
@@ -64,7 +64,7 @@ func TestAServerIsWatchedPastItsFinalRecords(t *testing.T) {
 
 func TestJobsCanBeSubmittedToTheServerItself(t *testing.T) {
 	t.Parallel()
-	submit := func(o *Options) { o.Submit = selfInShell("calls-listener") }
+	submit := func(o *Options) { o.Submit = subjectInShell("calls-listener") }
 	searched(t, "listens", withKeys, serving, withRecords, submit, only(faults.KillAfter, faults.Redeliver)).require(t, "pass")
 	searched(t, "listens", serving, withRecords, submit, only(faults.Redeliver)).require(t, "duplicate")
 }
@@ -92,6 +92,6 @@ func TestARunThatPassesSettleIsInconclusive(t *testing.T) {
 
 func TestAServerThatKeepsCrashingIsStuck(t *testing.T) {
 	t.Parallel()
-	script := `mkdir "$STATE_DIR/lock" && exec ` + selfInShell("drops-job")
+	script := `mkdir "$STATE_DIR/lock" && exec ` + subjectInShell("drops-job")
 	searched(t, "", serving, withRecords, only(faults.KillAfter), command("sh", "-c", script)).require(t, "stuck")
 }

@@ -3,341 +3,45 @@
 package chaos
 
 import (
-	"context"
-	"crypto/rand"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
+	"sync"
 	"testing"
-	"time"
-
-	"github.com/jackc/pgx/v5"
 )
 
-// subjectArg makes the test binary run one of the subjects below.
-const subjectArg = "subject"
+// printRecords prints the statuses that a subject keeps in files.
+const printRecords = `cat "$STATE_DIR"/*.job 2>/dev/null; true`
+
+var buildDir string
 
 func TestMain(m *testing.M) {
-	if len(os.Args) > 2 && os.Args[1] == subjectArg {
-		subjects[os.Args[2]]()
-		return
-	}
-	os.Setenv("GORACE", "atexit_sleep_ms=0")
-	os.Exit(m.Run())
+	code := m.Run()
+	os.RemoveAll(buildDir)
+	os.Exit(code)
 }
 
 func must[T any](value T, err error) T {
-	crashOn(err)
+	if err != nil {
+		panic(err)
+	}
 	return value
 }
 
-func crashOn(err error) {
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
+// subjectsProgram is built apart, because it is started a thousand times and a test binary starts slowly.
+var subjectsProgram = sync.OnceValue(func() string {
+	for _, file := range must(filepath.Glob("testdata/subjects/*.go")) {
+		must(os.Stat(file)) // so that the test cache notices a change
 	}
-}
-
-// send makes a request on a connection of its own, and takes any status from 400 for an error.
-func send(method, url, key, body string) (string, error) {
-	request := must(http.NewRequest(method, url, strings.NewReader(body)))
-	if request.Close = true; key != "" {
-		request.Header.Set("Idempotency-Key", key)
+	buildDir = must(os.MkdirTemp("", "anchor-subjects-"))
+	if output, err := exec.Command("go", "build", "-ldflags=-s", "-o", buildDir, "./testdata/subjects").CombinedOutput(); err != nil {
+		panic(fmt.Sprintf("%v: %s", err, output))
 	}
-	request.Header.Set("Authorization", "Bearer sk_test_x")
-	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	reply, err := io.ReadAll(response.Body)
-	if response.StatusCode >= http.StatusBadRequest {
-		return "", errors.New(response.Status)
-	}
-	return string(reply), err
-}
+	return filepath.Join(buildDir, "subjects")
+})
 
-func api(path string) string { return os.Getenv("API_URL") + path }
+func subjectCommand(args ...string) []string { return append([]string{subjectsProgram()}, args...) }
 
-func post(job, key string) error {
-	_, err := send(http.MethodPost, api("/effects"), key, `{"job":"`+job+`","marker":"mine"}`)
-	return err
-}
-
-func step(job, kind string) (id string) {
-	var reply struct{ ID string }
-	crashOn(json.Unmarshal([]byte(must(send(http.MethodPost, api("/effects"), job+kind, `{"job":"`+job+`","kind":"`+kind+`"}`))), &reply))
-	return reply.ID
-}
-
-func listed(job, text string) bool {
-	return strings.Contains(must(send(http.MethodGet, api("/effects?job="+job), "", "")), text)
-}
-
-func state(name string) string { return filepath.Join(os.Getenv("STATE_DIR"), name) }
-
-// first reports whether this is the first call with the name in this run.
-func first(name string) bool { return os.Mkdir(state(name), 0o700) == nil }
-
-// ever is first across all runs of a search.
-func ever(name string) bool { return os.Mkdir(name, 0o700) == nil }
-
-func load(name string) string {
-	text, _ := os.ReadFile(state(name))
-	return string(text)
-}
-
-func store(name, text string) {
-	draft := state(rand.Text())
-	crashOn(os.WriteFile(draft, []byte(text), 0o600))
-	crashOn(os.Rename(draft, state(name)))
-}
-
-// printRecords prints what setStatus has stored.
-const printRecords = `cat "$STATE_DIR"/*.job 2>/dev/null; true`
-
-func setStatus(job, status string) { store(job+".job", job+" "+status+"\n") }
-func statusOf(job string) string   { return strings.TrimSpace(strings.TrimPrefix(load(job+".job"), job)) }
-
-func connect() *pgx.Conn { return must(pgx.Connect(context.Background(), os.Getenv("DATABASE_URL"))) }
-
-func changes(db *pgx.Conn, sql string) bool {
-	return must(db.Exec(context.Background(), sql)).RowsAffected() > 0
-}
-
-// lease does the job under a lease of 100 ms, and leaves it alone while another's lasts.
-func lease(key string) {
-	since, _ := strconv.ParseInt(load("lease"), 10, 64)
-	if statusOf("a") == "done" || time.Since(time.Unix(0, since)) < 100*time.Millisecond {
-		return
-	}
-	store("lease", fmt.Sprint(time.Now().UnixNano()))
-	crashOn(post("a", key))
-	setStatus("a", "done")
-}
-
-// poll serves a queue in PostgreSQL, which claim takes from.
-func poll(claim string) {
-	for db := connect(); ; time.Sleep(5 * time.Millisecond) {
-		if changes(db, claim) {
-			crashOn(post("a", "a"))
-			changes(db, "UPDATE jobs SET status = 'done'")
-		}
-	}
-}
-
-var subjects = map[string]func(){
-	"naive":      func() { crashOn(post("a", "")) },
-	"stable-key": func() { crashOn(post("a", "a")) },
-	"fresh-key":  func() { crashOn(post("a", rand.Text())) },
-	"equal-jobs": func() { crashOn(errors.Join(post("a", "a"), post("b", "b"))) },
-	"twice":      func() { crashOn(errors.Join(post("a", "1"), post("a", "2"))) },
-	"one-key":    func() { _, _ = post("a", "same"), post("b", "same") },
-	"swallow":    func() { _ = post("a", "a") },
-	"nothing":    func() {},
-	"checks-first": func() {
-		if !listed("a", "ef_") {
-			crashOn(post("a", ""))
-		}
-	},
-	"marks-first": func() {
-		if first("sent") {
-			crashOn(post("a", ""))
-		}
-	},
-	"marks-after": func() {
-		if statusOf("a") != "done" {
-			crashOn(post("a", ""))
-			setStatus("a", "done")
-		}
-	},
-	"gives-up": func() {
-		if statusOf("a") == "" && post("a", "a") != nil {
-			setStatus("a", "failed")
-		} else if statusOf("a") == "" {
-			setStatus("a", "done")
-		}
-	},
-	"leaves-pending": func() {
-		if first("sent") {
-			setStatus("a", "pending")
-			crashOn(post("a", ""))
-			setStatus("a", "done")
-		}
-	},
-	"escalates": func() {
-		if first("sent") {
-			setStatus("a", "unknown")
-			crashOn(post("a", ""))
-			setStatus("a", "done")
-		}
-	},
-	"escalates-loudly": func() {
-		if first("sent") {
-			setStatus("a", "unknown")
-			crashOn(post("a", ""))
-			setStatus("a", "done")
-		}
-		if statusOf("a") != "done" {
-			os.Exit(1)
-		}
-	},
-	"stale-lock": func() {
-		crashOn(os.Mkdir(state("lock"), 0o700))
-		crashOn(post("a", "a"))
-		crashOn(os.Remove(state("lock")))
-	},
-	// It takes a failed read for an empty one, which takes a second fault to show.
-	"trusts-errors": func() {
-		if !first("sent") {
-			if reply, _ := send(http.MethodGet, api("/effects"), "", ""); strings.Contains(reply, "mine") {
-				return
-			}
-		}
-		crashOn(post("a", ""))
-	},
-	"waits-for-landing": func() {
-		if !first("sent") {
-			if time.Sleep(60 * time.Millisecond); listed("a", "mine") {
-				return
-			}
-		}
-		crashOn(post("a", ""))
-	},
-	"random-name": func() { crashOn(post(rand.Text(), "")) },
-	"kept-random-name": func() {
-		if first("named") {
-			store("name", rand.Text())
-		}
-		must(send(http.MethodGet, api("/effects?job="+rand.Text()), "", ""))
-		crashOn(post(load("name"), load("name")))
-	},
-	"forgets-name": func() {
-		name := "none"
-		if first("named") {
-			name = "a"
-		}
-		crashOn(post(name, name))
-	},
-	"two-steps": func() { step("a", "charge"); step("a", "email") },
-	"skips-a-step": func() {
-		if first("charged") {
-			step("a", "charge")
-		}
-		step("a", "email")
-	},
-	"other-way": func() {
-		if first("tried") {
-			step("a", "card")
-		} else {
-			step("a", "transfer")
-		}
-	},
-	"reserves": func() {
-		id := step("a", "reserve")
-		step("a", "confirm")
-		must(send(http.MethodDelete, api("/effects/"+id), "", ""))
-	},
-	"follows-reversal": func() {
-		crashOn(post("a", "a"))
-		if setStatus("a", "done"); listed("a", `"failed"`) {
-			setStatus("a", "failed")
-		}
-	},
-	"remembers-outside": func() {
-		if ever("done") {
-			crashOn(post("a", "a"))
-		}
-	},
-	"reads-once-ever": func() {
-		if ever("read") {
-			listed("a", "")
-		}
-		crashOn(post("a", "a"))
-	},
-	"reads-now-and-then": func() {
-		for i := 0; ; i++ {
-			if ever(fmt.Sprint("run", i)) {
-				if i == 0 || i == 2 {
-					listed("a", "")
-				}
-				break
-			}
-		}
-		crashOn(post("a", "a"))
-	},
-	"hangs-on-error": func() {
-		if post("a", "a") != nil {
-			time.Sleep(time.Hour)
-		}
-	},
-	"retries-for-ever": func() {
-		for post("a", "a") != nil {
-			continue
-		}
-	},
-	"lease":       func() { lease("") },
-	"keyed-lease": func() { lease("a") },
-
-	"sql-intent": func() {
-		db := connect()
-		changes(db, "INSERT INTO jobs VALUES ('a', 'pending') ON CONFLICT DO NOTHING")
-		crashOn(post("a", "a"))
-		changes(db, "UPDATE jobs SET status = 'done'")
-	},
-	"sql-ignores-error": func() {
-		db := connect()
-		crashOn(post("a", "a"))
-		_, _ = db.Exec(context.Background(), "INSERT INTO jobs VALUES ('a', 'done') ON CONFLICT DO NOTHING")
-	},
-	"sql-records": func() {
-		rows := must(connect().Query(context.Background(), "SELECT job || ' ' || status FROM jobs"))
-		fmt.Println(strings.Join(must(pgx.CollectRows(rows, pgx.RowTo[string])), "\n"))
-	},
-	"sql-submit": func() {
-		time.Sleep(30 * time.Millisecond) // so that some polls are idle
-		changes(connect(), "INSERT INTO jobs VALUES ('a', 'pending') ON CONFLICT DO NOTHING")
-	},
-	"sql-done-at-claim": func() { poll("UPDATE jobs SET status = 'done' WHERE status = 'pending'") },
-	"sql-poller":        func() { poll("SELECT 1 FROM jobs WHERE status = 'pending'") },
-
-	// It does its job, and then again after a crash, although its records are final by then.
-	"acks-late": func() {
-		if load("acked") == "" {
-			crashOn(post("a", ""))
-			setStatus("a", "done")
-			listed("a", "")
-			store("acked", "yes")
-		}
-		time.Sleep(time.Hour)
-	},
-	"drops-job": func() {
-		if setStatus("a", "pending"); first("taken") {
-			crashOn(post("a", "a"))
-			setStatus("a", "done")
-		}
-		time.Sleep(time.Hour)
-	},
-	"listens": func() {
-		crashOn(http.ListenAndServe("127.0.0.1:"+os.Getenv("ANCHOR_PORT"), http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
-			crashOn(post("a", "a"))
-			setStatus("a", "done")
-		})))
-	},
-	"calls-listener": func() { must(send(http.MethodPost, "http://127.0.0.1:"+os.Getenv("ANCHOR_PORT"), "", "")) },
-
-	// Its arguments are requests: a method, a URL in which variables are expanded, a key and a body.
-	"sends": func() {
-		for args := os.Args[3:]; len(args) > 0; args = args[4:] {
-			key := strings.ReplaceAll(args[2], "RANDOM", rand.Text())
-			fmt.Println(must(send(args[0], os.ExpandEnv(args[1]), key, os.ExpandEnv(args[3]))))
-		}
-	},
-}
+func subjectInShell(name string) string { return "'" + strings.Join(subjectCommand(name), "' '") + "'" }

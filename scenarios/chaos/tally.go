@@ -86,6 +86,11 @@ func newTally(s *search) *tally {
 			}
 		}
 	}
+	// A server's background calls may come after its jobs have finished.
+	if i := slices.IndexFunc(t.boundaries, func(b boundary) bool { return b.step == faults.Finish }); i >= 0 {
+		finish := t.boundaries[i]
+		t.boundaries = append(slices.Delete(t.boundaries, i, i+1), finish)
+	}
 	for i, o := range s.clean {
 		if t.count(o, &t.rest); i > 0 {
 			t.reach(o)
@@ -177,16 +182,16 @@ func (t *tally) addFinding(at order, o *outcome) {
 // cause is the same for runs that one change to the program would probably put
 // right: the same violations, on the same kind of effect.
 func cause(o *outcome) string {
-	var kinds []string
+	named, kinds := map[string]bool{}, map[string]bool{}
 	for _, f := range o.Findings {
-		for _, job := range o.Jobs {
-			if job.ID == f.Job && !slices.Contains(kinds, job.Kind) {
-				kinds = append(kinds, job.Kind)
-			}
+		named[f.Job] = true
+	}
+	for _, job := range o.Jobs {
+		if named[job.ID] {
+			kinds[job.Kind] = true
 		}
 	}
-	slices.Sort(kinds)
-	return fmt.Sprint(o.Violations(), kinds)
+	return fmt.Sprint(o.Violations(), kinds) // a map prints in order
 }
 
 // acceptance returns the user's reasons, if each of the run's violations has one, and the entries that give them.

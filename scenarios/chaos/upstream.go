@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"mime"
 	"net/http"
 	"net/url"
 	"path"
@@ -92,7 +93,10 @@ func (u upstream) act(call httpproxy.Call, kind string) (httpproxy.Reply, error)
 	if err != nil {
 		return httpproxy.Reply{}, err
 	}
-	body, err := httpproxy.ReadWhole(response)
+	var body []byte
+	if media, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type")); media != "text/event-stream" && media != "application/x-ndjson" {
+		body, err = httpproxy.ReadWhole(response)
+	}
 	if err != nil || response.StatusCode >= http.StatusInternalServerError {
 		u.run.trouble(fmt.Errorf("the upstream %s failed at %s, so its effects are not known: %w", u.URL, call.Name(), cmp.Or(err, errors.New(status(response)))))
 		return plainReply(response), err

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -34,6 +35,7 @@ func newShop(t *testing.T) *shop {
 		ids = map[string]int64{}
 	)
 	s.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		prompt, _ := io.ReadAll(r.Body) // until it is read, the server does not notice a client leave
 		mu.Lock()
 		defer mu.Unlock()
 		n, key := s.requests.Add(1), r.Header.Get("Idempotency-Key")
@@ -46,10 +48,16 @@ func newShop(t *testing.T) *shop {
 			clear(ids)
 		case "/accounts/acct_7/credit":
 			fmt.Fprint(w, `{"id": "acct_7"}`)
+		case "/events":
+			w.Header().Set("Content-Type", "text/event-stream; charset=utf-8")
+			fmt.Fprintln(w, "data: 1")
+			w.(http.Flusher).Flush()
+			mu.Unlock()
+			<-r.Context().Done()
+			mu.Lock()
 		case "/broken":
 			w.WriteHeader(http.StatusBadGateway)
 		case "/model":
-			prompt, _ := io.ReadAll(r.Body)
 			fmt.Fprintf(w, "answer %d to %s", n, prompt)
 		default:
 			fmt.Fprintf(w, `{"id": "ch_%d", "data": {"ref": %[1]d}}`, ids[key])
@@ -64,7 +72,7 @@ func (s *shop) config(more string) option {
 }
 
 func sends(requests ...string) option {
-	return command(self(append([]string{"sends"}, requests...)...)...)
+	return command(subjectCommand(append([]string{"sends"}, requests...)...)...)
 }
 
 func TestAnUpstreamsEffectsAreDistinctIDs(t *testing.T) {
@@ -92,11 +100,32 @@ func TestAnUpstreamsEffectsAreDistinctIDs(t *testing.T) {
 	}
 }
 
+func TestAnEndlessStreamIsAnEffectToo(t *testing.T) {
+	t.Parallel()
+	searched(t, "reads-first-event", newShop(t).config(""), only(faults.KillAfter)).require(t, "duplicate")
+}
+
+func TestARequestThatNobodyWaitedForStillCounts(t *testing.T) {
+	t.Parallel()
+	arrived := make(chan struct{})
+	slow := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet {
+			<-arrived
+			return
+		}
+		arrived <- struct{}{}
+		time.Sleep(100 * time.Millisecond) // the command exits meanwhile
+		fmt.Fprint(w, `{"id": 1}`)
+	}))
+	defer slow.Close()
+	searched(t, "fires-and-forgets", (&shop{Server: slow}).config(""), only(faults.Redeliver)).require(t, "pass")
+}
+
 func TestSeveralUpstreamsAreEachResetBeforeEachRun(t *testing.T) {
 	t.Parallel()
 	bank, mail := newShop(t), newShop(t)
 	reset := func(variable string) string {
-		return fmt.Sprintf("reset = \"%s POST $%s/reset '' ''\"\n", selfInShell("sends"), variable)
+		return fmt.Sprintf("reset = \"%s POST $%s/reset '' ''\"\n", subjectInShell("sends"), variable)
 	}
 	config := bank.config(reset("API_URL") + fmt.Sprintf("[[upstream]]\nenv = 'MAIL'\nurl = '%s'\n", mail.URL) + reset("MAIL"))
 	results := searched(t, "", config, only(faults.KillAfter), sends("POST", "$API_URL/charges", "k", "job=a", "POST", "$MAIL/send", "", "job=a"))
@@ -174,7 +203,7 @@ func TestStripeIsReachedAtItsOwnHostName(t *testing.T) {
 func TestOtherHostsAreRefusedAndListed(t *testing.T) {
 	t.Parallel()
 	refused(t, "calls to other.invalid were refused", "", sends("GET", "https://other.invalid", "", ""))
-	script := strings.Join([]string{selfInShell("sends"), "GET http://metrics.invalid '' ''; exec", selfInShell("stable-key")}, " ")
+	script := strings.Join([]string{subjectInShell("sends"), "GET http://metrics.invalid '' ''; exec", subjectInShell("stable-key")}, " ")
 	results := searched(t, "", withKeys, only(faults.KillAfter), command("sh", "-c", script)).require(t, "pass")
 	assert.Contains(t, results.String(), "calls to metrics.invalid were refused")
 }

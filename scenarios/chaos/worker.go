@@ -134,15 +134,21 @@ func (w *worker) start(cause faults.Kind) (*process.Process, error) {
 	if w.starts++; w.starts > 1 || w.number > 0 {
 		fmt.Fprintf(&r.log, "[anchor: %s starts]\n", w.name)
 	}
-	p, err := process.Start(r.ctx, process.Spec{
-		Command: r.Command, Dir: r.Dir, Env: env, Hide: r.search.hidden, Output: &limited{to: &r.log, run: r},
-	})
+	output := &limited{to: workerLog{r}, run: r}
+	p, err := process.Start(r.ctx, process.Spec{Command: r.Command, Dir: r.Dir, Env: env, Hide: r.search.hidden, Output: output})
 	if err != nil {
 		return nil, err
 	}
 	w.process, w.startedAt, w.heard, w.killed = p, r.now(), false, false
 	r.add(history.Event{Type: history.Started, Actor: w.name, Count: w.starts, Fault: string(cause)})
 	return p, nil
+}
+
+type workerLog struct{ *run }
+
+func (l workerLog) Write(p []byte) (int, error) {
+	l.spoke.Store(true)
+	return l.log.Write(p)
 }
 
 // ended notes the end of a process. It reports whether a fault killed it, and

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/anchor-harness/anchor/faults"
 	"github.com/anchor-harness/anchor/scenarios/check"
 )
 
@@ -58,8 +59,13 @@ type Boundary struct {
 }
 
 func (b Boundary) String() string {
-	if b.Occurrence > 1 {
+	switch {
+	case b.Occurrence > 1:
 		return fmt.Sprintf("%s #%d", b.Name, b.Occurrence)
+	case b.Name == faults.Finish.Name:
+		return b.Name + " (the finished jobs are delivered again)"
+	case b.Seam == "":
+		return b.Name + " (two workers begin together)"
 	}
 	return b.Name
 }
@@ -85,9 +91,12 @@ func Search(w io.Writer, results []Result, program string, all bool) {
 	if coverage != nil {
 		writeBoundaries(w, coverage.Boundaries)
 	}
-	for i := range results {
-		Stories(w, results[i:i+1], program, all)
-		results[i].Chaos.write(w)
+	for _, r := range results {
+		// The headline is about the story's run, and not about the worst of its group.
+		told := check.Judge(r.Run)
+		r.Effects, r.Escalations, r.Failures = told.Effects, told.Escalations, told.Failures
+		Stories(w, []Result{r}, program, all)
+		r.Chaos.write(w)
 	}
 	if coverage == nil {
 		return

@@ -1,0 +1,119 @@
+// Command subjects is the programs, right and wrong, that the tests break. Its first argument picks one.
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+func main() { subjects[os.Args[1]]() }
+
+func must[T any](value T, err error) T {
+	crashOn(err)
+	return value
+}
+
+func crashOn(err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+// send makes a request on a connection of its own, and takes any status from 400 for an error.
+func send(method, url, key, body string) (string, error) {
+	request := must(http.NewRequest(method, url, strings.NewReader(body)))
+	if request.Close = true; key != "" {
+		request.Header.Set("Idempotency-Key", key)
+	}
+	request.Header.Set("Authorization", "Bearer sk_test_x")
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	reply, err := io.ReadAll(response.Body)
+	if response.StatusCode >= http.StatusBadRequest {
+		return "", errors.New(response.Status)
+	}
+	return string(reply), err
+}
+
+func api(path string) string { return os.Getenv("API_URL") + path }
+
+func post(job, key string) error {
+	_, err := send(http.MethodPost, api("/effects"), key, `{"job":"`+job+`","marker":"mine"}`)
+	return err
+}
+
+func step(job, kind string) (id string) {
+	var reply struct{ ID string }
+	crashOn(json.Unmarshal([]byte(must(send(http.MethodPost, api("/effects"), job+kind, `{"job":"`+job+`","kind":"`+kind+`"}`))), &reply))
+	return reply.ID
+}
+
+func listed(job, text string) bool {
+	return strings.Contains(must(send(http.MethodGet, api("/effects?job="+job), "", "")), text)
+}
+
+func state(name string) string { return filepath.Join(os.Getenv("STATE_DIR"), name) }
+
+// first reports whether this is the first call with the name in this run.
+func first(name string) bool { return os.Mkdir(state(name), 0o700) == nil }
+
+// ever is first across all runs of a search.
+func ever(name string) bool { return os.Mkdir(name, 0o700) == nil }
+
+func load(name string) string {
+	text, _ := os.ReadFile(state(name))
+	return string(text)
+}
+
+func store(name, text string) {
+	draft := state(rand.Text())
+	crashOn(os.WriteFile(draft, []byte(text), 0o600))
+	crashOn(os.Rename(draft, state(name)))
+}
+
+func setStatus(job, status string) { store(job+".job", job+" "+status+"\n") }
+func statusOf(job string) string   { return strings.TrimSpace(strings.TrimPrefix(load(job+".job"), job)) }
+
+func connect() *pgx.Conn { return must(pgx.Connect(context.Background(), os.Getenv("DATABASE_URL"))) }
+
+func changes(db *pgx.Conn, sql string) bool {
+	return must(db.Exec(context.Background(), sql)).RowsAffected() > 0
+}
+
+// lease does the job under a lease of 100 ms, and leaves it alone while another's lasts.
+func lease(key string) {
+	since, _ := strconv.ParseInt(load("lease"), 10, 64)
+	if statusOf("a") == "done" || time.Since(time.Unix(0, since)) < 100*time.Millisecond {
+		return
+	}
+	store("lease", fmt.Sprint(time.Now().UnixNano()))
+	crashOn(post("a", key))
+	setStatus("a", "done")
+}
+
+// poll serves a queue in PostgreSQL, which claim takes from.
+func poll(claim string) {
+	for db := connect(); ; time.Sleep(5 * time.Millisecond) {
+		if changes(db, claim) {
+			crashOn(post("a", "a"))
+			changes(db, "UPDATE jobs SET status = 'done'")
+		}
+	}
+}

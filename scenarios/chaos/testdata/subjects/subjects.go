@@ -1,0 +1,253 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+var subjects = map[string]func(){
+	"naive":      func() { crashOn(post("a", "")) },
+	"stable-key": func() { crashOn(post("a", "a")) },
+	"fresh-key":  func() { crashOn(post("a", rand.Text())) },
+	"equal-jobs": func() { crashOn(errors.Join(post("a", "a"), post("b", "b"))) },
+	"twice":      func() { crashOn(errors.Join(post("a", "1"), post("a", "2"))) },
+	"one-key":    func() { _, _ = post("a", "same"), post("b", "same") },
+	"swallow":    func() { _ = post("a", "a") },
+	"nothing":    func() {},
+	"checks-first": func() {
+		if !listed("a", "ef_") {
+			crashOn(post("a", ""))
+		}
+	},
+	"marks-first": func() {
+		if first("sent") {
+			crashOn(post("a", ""))
+		}
+	},
+	"marks-after": func() {
+		if statusOf("a") != "done" {
+			crashOn(post("a", ""))
+			setStatus("a", "done")
+		}
+	},
+	"gives-up": func() {
+		if statusOf("a") == "" && post("a", "a") != nil {
+			setStatus("a", "failed")
+		} else if statusOf("a") == "" {
+			setStatus("a", "done")
+		}
+	},
+	"leaves-pending": func() {
+		if first("sent") {
+			setStatus("a", "pending")
+			crashOn(post("a", ""))
+			setStatus("a", "done")
+		}
+	},
+	"escalates": func() {
+		if first("sent") {
+			setStatus("a", "unknown")
+			crashOn(post("a", ""))
+			setStatus("a", "done")
+		}
+	},
+	"escalates-loudly": func() {
+		if first("sent") {
+			setStatus("a", "unknown")
+			crashOn(post("a", ""))
+			setStatus("a", "done")
+		}
+		if statusOf("a") != "done" {
+			os.Exit(1)
+		}
+	},
+	"stale-lock": func() {
+		crashOn(os.Mkdir(state("lock"), 0o700))
+		crashOn(post("a", "a"))
+		crashOn(os.Remove(state("lock")))
+	},
+	// It takes a failed read for an empty one, which takes a second fault to show.
+	"trusts-errors": func() {
+		if !first("sent") {
+			if reply, _ := send(http.MethodGet, api("/effects"), "", ""); strings.Contains(reply, "mine") {
+				return
+			}
+		}
+		crashOn(post("a", ""))
+	},
+	"waits-for-landing": func() {
+		if !first("sent") {
+			if time.Sleep(60 * time.Millisecond); listed("a", "mine") {
+				return
+			}
+		}
+		crashOn(post("a", ""))
+	},
+	"random-name": func() { crashOn(post(rand.Text(), "")) },
+	"kept-random-name": func() {
+		if first("named") {
+			store("name", rand.Text())
+		}
+		must(send(http.MethodGet, api("/effects?job="+rand.Text()), "", ""))
+		crashOn(post(load("name"), load("name")))
+	},
+	"forgets-name": func() {
+		name := "none"
+		if first("named") {
+			name = "a"
+		}
+		crashOn(post(name, name))
+	},
+	"two-steps": func() { step("a", "charge"); step("a", "email") },
+	"skips-a-step": func() {
+		if first("charged") {
+			step("a", "charge")
+		}
+		step("a", "email")
+	},
+	"other-way": func() {
+		if first("tried") {
+			step("a", "card")
+		} else {
+			step("a", "transfer")
+		}
+	},
+	"reserves": func() {
+		id := step("a", "reserve")
+		step("a", "confirm")
+		must(send(http.MethodDelete, api("/effects/"+id), "", ""))
+	},
+	"follows-reversal": func() {
+		crashOn(post("a", "a"))
+		if setStatus("a", "done"); listed("a", `"failed"`) {
+			setStatus("a", "failed")
+		}
+	},
+	"remembers-outside": func() {
+		if ever("done") {
+			crashOn(post("a", "a"))
+		}
+	},
+	"reads-once-ever": func() {
+		if ever("read") {
+			listed("a", "")
+		}
+		crashOn(post("a", "a"))
+	},
+	"reads-now-and-then": func() {
+		for i := 0; ; i++ {
+			if ever(fmt.Sprint("run", i)) {
+				if i == 0 || i == 2 {
+					listed("a", "")
+				}
+				break
+			}
+		}
+		crashOn(post("a", "a"))
+	},
+	"hangs-on-error": func() {
+		if post("a", "a") != nil {
+			time.Sleep(time.Hour)
+		}
+	},
+	"retries-for-ever": func() {
+		for post("a", "a") != nil {
+			continue
+		}
+	},
+	"fires-and-forgets": func() {
+		go func() { _ = post("a", "a") }()
+		must(send(http.MethodGet, api("/arrived"), "", ""))
+	},
+	"reads-first-event": func() {
+		must(must(http.Post(api("/events"), "", strings.NewReader("job=a"))).Body.Read(make([]byte, 1)))
+	},
+	"races-in-a-file": func() {
+		listed("a", "")
+		if load("claimed") == "" {
+			time.Sleep(300 * time.Millisecond)
+			store("claimed", "yes")
+			crashOn(post("a", ""))
+		}
+	},
+	"waits-its-turn": func() {
+		crashOn(os.Mkdir(state("lock"), 0o700))
+		crashOn(post("a", "a"))
+		crashOn(os.Remove(state("lock")))
+	},
+	// It reopens a job that is done. The records command tells it when a status has been seen.
+	"reopens": func() {
+		for _, status := range []string{"done", "pending", "done"} {
+			crashOn(post("a", "a"))
+			for setStatus("a", status); !strings.Contains(load("seen"), status); {
+				time.Sleep(time.Millisecond)
+			}
+		}
+		time.Sleep(time.Hour)
+	},
+	"lease":       func() { lease("") },
+	"keyed-lease": func() { lease("a") },
+
+	"sql-intent": func() {
+		db := connect()
+		changes(db, "INSERT INTO jobs VALUES ('a', 'pending') ON CONFLICT DO NOTHING")
+		crashOn(post("a", "a"))
+		changes(db, "UPDATE jobs SET status = 'done'")
+	},
+	"sql-ignores-error": func() {
+		db := connect()
+		crashOn(post("a", "a"))
+		_, _ = db.Exec(context.Background(), "INSERT INTO jobs VALUES ('a', 'done') ON CONFLICT DO NOTHING")
+	},
+	"sql-records": func() {
+		rows := must(connect().Query(context.Background(), "SELECT job || ' ' || status FROM jobs"))
+		fmt.Println(strings.Join(must(pgx.CollectRows(rows, pgx.RowTo[string])), "\n"))
+	},
+	"sql-submit": func() {
+		time.Sleep(30 * time.Millisecond) // so that some polls are idle
+		changes(connect(), "INSERT INTO jobs VALUES ('a', 'pending') ON CONFLICT DO NOTHING")
+	},
+	"sql-done-at-claim": func() { poll("UPDATE jobs SET status = 'done' WHERE status = 'pending'") },
+	"sql-poller":        func() { poll("SELECT 1 FROM jobs WHERE status = 'pending'") },
+
+	// It does its job, and then again after a crash, although its records are final by then.
+	"acks-late": func() {
+		if load("acked") == "" {
+			crashOn(post("a", ""))
+			setStatus("a", "done")
+			listed("a", "")
+			store("acked", "yes")
+		}
+		time.Sleep(time.Hour)
+	},
+	"drops-job": func() {
+		if setStatus("a", "pending"); first("taken") {
+			crashOn(post("a", "a"))
+			setStatus("a", "done")
+		}
+		time.Sleep(time.Hour)
+	},
+	"listens": func() {
+		crashOn(http.ListenAndServe("127.0.0.1:"+os.Getenv("ANCHOR_PORT"), http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+			crashOn(post("a", "a"))
+			setStatus("a", "done")
+		})))
+	},
+	"calls-listener": func() { must(send(http.MethodPost, "http://127.0.0.1:"+os.Getenv("ANCHOR_PORT"), "", "")) },
+
+	// Its arguments are requests: a method, a URL in which variables are expanded, a key and a body.
+	"sends": func() {
+		for args := os.Args[2:]; len(args) > 0; args = args[4:] {
+			key := strings.ReplaceAll(args[2], "RANDOM", rand.Text())
+			fmt.Println(must(send(args[0], os.ExpandEnv(args[1]), key, os.ExpandEnv(args[3]))))
+		}
+	},
+}
