@@ -98,5 +98,5 @@ func (o *outcome) reasons() []string {
 	if len(o.doubts) > 0 {
 		return o.doubts // the checker's own only follow from these
 	}
-	return o.Judgement.Doubts
+	return o.Doubts
 }

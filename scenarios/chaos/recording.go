@@ -87,7 +87,7 @@ func (u upstream) replay(call httpproxy.Call) (httpproxy.Reply, error) {
 	}
 	if !ok {
 		call.Header.Del("Accept-Encoding")
-		response, err := u.send(call)
+		response, err := u.send(call) //nolint:bodyclose // ReadWhole closes it
 		if err != nil {
 			return httpproxy.Reply{}, err
 		}
@@ -102,5 +102,5 @@ func (u upstream) replay(call httpproxy.Call) (httpproxy.Reply, error) {
 		r.Replies[key] = reply
 	}
 	header := http.Header{"Content-Type": {reply.ContentType}}
-	return plainReply(httpproxy.Response(reply.Status, header, append([]byte(reply.Text), reply.Bytes...))), nil
+	return plainReply(httpproxy.Response(reply.Status, header, append([]byte(reply.Text), reply.Bytes...))), nil //nolint:bodyclose // it is in memory
 }

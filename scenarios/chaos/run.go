@@ -65,8 +65,7 @@ type run struct {
 	failure  error
 	doubts   []string
 	// hits counts the calls that the current lasting faults have struck.
-	hits    int
-	effects int
+	hits int
 	// lockstep keeps two workers at the same call for as long as that works.
 	lockstep bool
 	// active is when something last happened that a server may yet respond to.

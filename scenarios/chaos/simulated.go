@@ -66,7 +66,7 @@ func (s simulated) Do(call httpproxy.Call, fault faults.Kind) (httpproxy.Reply, 
 	if s.stripe {
 		handler = stripe.NewHandler(api, stripe.Config{Job: s.stripeJob})
 	}
-	response := httpproxy.Handle(handler, call)
+	response := httpproxy.Handle(handler, call) //nolint:bodyclose // it is in memory
 	if response.StatusCode >= http.StatusBadRequest && api.outcome.Count == 0 {
 		body, _ := httpproxy.ReadWhole(response)
 		api.outcome = faults.Outcome{Err: strings.TrimSpace(status(response) + ": " + errorMessage(body))}
