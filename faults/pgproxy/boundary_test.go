@@ -49,6 +49,9 @@ func TestBoundaries(t *testing.T) {
 			[]string{"SELECT pg_advisory_lock(pg_backend_pid())", insert},
 			[]string{"select pg_advisory_lock (pg_backend_pid ()): writes 1", name + ": writes 1"},
 		},
+		"a failed PREPARE changes no name": {
+			[]string{"PREPARE p AS " + insert, "PREPARE p AS SELECT 1", "EXECUTE p"}, []string{name + ": holdable 1"},
+		},
 		"a name never reads as a pattern": {
 			[]string{"DELETE FROM t RETURNING *"}, []string{"delete from t returning *;: holdable 0"},
 		},
@@ -74,6 +77,24 @@ func TestBoundaries(t *testing.T) {
 			assert.Equal(t, test.want, got)
 		})
 	}
+}
+
+func TestNameFollowsOnlyWhatTheServerPrepared(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	conn := r.connect(t).PgConn()
+	_, err := conn.Prepare(r.ctx, "p", insert, nil)
+	require.NoError(t, err)
+	_, err = conn.Prepare(r.ctx, "p", "SET work_mem = '8MB'", nil)
+	require.Equal(t, "42P05", sqlState(err))
+	require.Error(t, conn.Exec(r.ctx, "SELECT 1; SELECT 1/0; DEALLOCATE p").Close())
+	require.Error(t, conn.Exec(r.ctx, "PREPARE q AS DELETE FROM t; SELECT 1/0").Close())
+	r.set(nil)
+
+	require.NoError(t, conn.ExecPrepared(r.ctx, "p", nil, nil, nil).Read().Err)
+	require.NoError(t, conn.ExecPrepared(r.ctx, "q", nil, nil, nil).Read().Err)
+
+	assert.Equal(t, []string{"insert into t values (?)", "delete from t"}, r.names())
 }
 
 func TestNameIsTheSameInEveryQueryMode(t *testing.T) {

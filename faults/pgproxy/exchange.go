@@ -17,9 +17,10 @@ type exchange struct {
 	outcome faults.Outcome
 
 	end byte
-	// statements and replies are those that the server has yet to finish and send.
+	// statements are those that the server has yet to finish.
 	statements []statement
-	replies    int
+	// orders counts those of the request, and done those that the server has carried out.
+	orders, done int
 	// rows counts those of the statement that is running.
 	rows int
 	// completion is where the latest statement's last message lies in the held reply.
@@ -45,8 +46,9 @@ const (
 	answered
 )
 
-func newExchange(req request, tx transaction) *exchange {
-	x := &exchange{plan: tx.plan(req), end: req.end, statements: req.statements, replies: req.replies, wasOpen: tx.open()}
+func newExchange(req request, known *catalog, tx transaction) *exchange {
+	statements := known.follow(req.orders)
+	x := &exchange{plan: tx.plan(statements, req.end), end: req.end, statements: statements, orders: len(req.orders), wasOpen: tx.open()}
 	x.outcome.Count = x.earlierRows
 	return x
 }
@@ -54,12 +56,15 @@ func newExchange(req request, tx transaction) *exchange {
 func (x *exchange) needsClient() bool { return x.copiesBegun > x.copiesEnded || x.syncSpent }
 
 // resume takes a request that arrives while the exchange needs the client.
-func (x *exchange) resume(req request) {
-	if x.copiesBegun > x.copiesEnded {
-		return // the server ignores Sync and Flush during a COPY
+func (x *exchange) resume(req request, known *catalog) {
+	switch {
+	case x.copiesBegun > x.copiesEnded: // the server ignores Sync and Flush during a COPY
+	case req.end != msgSync && x.outcome.Err != "": // and all but Sync after an error
+	case req.end == msgFlush && len(req.orders) == 0: // no answer will come of it
+	default:
+		x.end, x.syncSpent = req.end, false
+		x.statements, x.orders = append(x.statements, known.follow(req.orders)...), x.orders+len(req.orders)
 	}
-	x.end, x.syncSpent = req.end, false
-	x.statements, x.replies = append(x.statements, req.statements...), x.replies+req.replies
 }
 
 func (x *exchange) refused() bool {
@@ -125,15 +130,16 @@ func (x *exchange) hear(held []byte, m message, tx *transaction) ([]byte, progre
 		if x.syncSpent {
 			return held, passOn // the server now waits for a Sync, and the client must learn why
 		}
-		x.replies = 0
 	case msgCommandComplete, msgEmptyQuery, msgPortalSuspended, msgFunctionResult:
 		x.complete(m, tx)
 		x.completion = at
-		x.replies--
+		x.done++
 	case msgParseComplete, msgBindComplete, msgCloseComplete, msgRowDescription, msgNoData:
-		x.replies--
+		if x.end != msgQuery { // whose rows are described unasked
+			x.done++
+		}
 	}
-	if x.end == msgFlush && x.replies <= 0 {
+	if x.end == msgFlush && (x.done >= x.orders || x.outcome.Err != "") {
 		return held, answered
 	}
 	return held, waiting

@@ -50,7 +50,7 @@ func TestNamesInTheManual(t *testing.T) {
 	rows := regexp.MustCompile("(?m)^\\| `([^`]+)` \\| `([^`]+)` \\|").FindAllStringSubmatch(string(page), -1)
 	require.NotEmpty(t, rows)
 	for _, row := range rows {
-		assert.Equal(t, row[2], transaction{}.plan(request{end: msgQuery, statements: parseSQL(row[1])}).step.Name)
+		assert.Equal(t, row[2], transaction{}.plan(parseSQL(row[1]), msgQuery).step.Name)
 	}
 }
 
@@ -125,7 +125,7 @@ func FuzzSQL(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		statements := parseSQL(text)
 		require.Equal(t, statements, parseSQL("/* ; */\n;"+text), "a comment changes nothing")
-		checkName(t, transaction{}.plan(request{end: msgQuery, statements: statements}))
+		checkName(t, transaction{}.plan(statements, msgQuery))
 	})
 }
 
@@ -148,8 +148,8 @@ func FuzzExchange(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, fromClient, fromServer []byte, kind uint8) {
 		kinds := append(faults.Kinds(), faults.None)
-		requests, replies := newRequestReader(bufio.NewReader(bytes.NewReader(fromClient))), bufio.NewReader(bytes.NewReader(fromServer))
-		var tx transaction
+		requests, replies := requestReader{in: bufio.NewReader(bytes.NewReader(fromClient))}, bufio.NewReader(bytes.NewReader(fromServer))
+		tx, known := transaction{}, newCatalog()
 		for req, err := requests.next(); err == nil; req, err = requests.next() {
 			sent := req.wire
 			if !bytes.HasPrefix(fromClient, sent) {
@@ -158,7 +158,7 @@ func FuzzExchange(f *testing.F) {
 			require.True(t, bytes.HasPrefix(fromClient, sent), "the server gets the client's bytes, and at most a Flush")
 			fromClient = fromClient[len(sent):]
 
-			x := newExchange(req, tx)
+			x := newExchange(req, known, tx)
 			checkName(t, x.plan)
 			x.fault = kinds[int(kind)%len(kinds)]
 			var held, heard []byte
@@ -169,6 +169,7 @@ func FuzzExchange(f *testing.F) {
 					held, progress = x.hear(held, m, &tx)
 				}
 			}
+			known.rewind(x.done)
 			if told := x.reply(slices.Clone(held)); err == nil && x.fault == faults.None && x.end != msgFlush {
 				require.Equal(t, heard, told, "the client gets the server's bytes")
 			}

@@ -287,3 +287,19 @@ func TestBadMessageIsRefusedByItsHeader(t *testing.T) {
 		assert.Contains(t, strings.Join(client.rest(), "\n"), want)
 	}
 }
+
+func TestFlushAfterAFailedCopyDoesNotHoldUpTheSync(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	client := r.raw(t, r.proxy.URL())
+	client.send(t, append(execute("COPY t FROM STDIN"), &pgproto3.Flush{}, &pgproto3.CopyData{Data: []byte("x\n")})...)
+	for failed := false; !failed; {
+		m, err := client.wire.Receive()
+		require.NoError(t, err)
+		_, failed = m.(*pgproto3.ErrorResponse)
+	}
+
+	client.send(t, &pgproto3.CopyDone{}, &pgproto3.Flush{}, &pgproto3.Sync{}, &pgproto3.Terminate{})
+
+	assert.Equal(t, []string{`{"Type":"ReadyForQuery","TxStatus":"I"}`}, client.rest())
+}

@@ -65,6 +65,7 @@ func (s *session) finish(x *exchange) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.current = nil
+	s.known.rewind(x.done)
 	s.skipping = x.end == msgFlush && x.toldError()
 	s.changed.Broadcast()
 }

@@ -12,31 +12,21 @@ import (
 type request struct {
 	wire []byte
 	// end is the type of the last message.
-	end byte
-	// statements are those that the request runs, in order.
-	statements []statement
-	// replies counts the extended protocol's messages, each of which has one reply.
-	replies int
+	end    byte
+	orders []order
 }
 
-// requestReader cuts a client's stream into requests, and remembers which
-// statement each prepared name and portal stands for.
+// requestReader cuts a client's stream into requests.
 type requestReader struct {
-	in       *bufio.Reader
-	buffer   []byte
-	prepared map[string]statement
-	portals  map[string]statement
-}
-
-func newRequestReader(in *bufio.Reader) *requestReader {
-	return &requestReader{in: in, prepared: map[string]statement{}, portals: map[string]statement{}}
+	in     *bufio.Reader
+	buffer []byte
 }
 
 // next returns a request whose bytes last until the next call.
 func (r *requestReader) next() (req request, err error) {
 	r.buffer = emptied(r.buffer)
 	for req.end == 0 {
-		if req.replies > 0 {
+		if len(req.orders) > 0 {
 			kind, err := r.in.Peek(1)
 			if err != nil {
 				return req, err
@@ -51,7 +41,7 @@ func (r *requestReader) next() (req request, err error) {
 		if r.buffer, m, err = readMessage(r.in, r.buffer, MaxMessage-len(r.buffer)); err != nil {
 			return req, err
 		}
-		if err := r.add(&req, m); err != nil {
+		if err := req.add(m); err != nil {
 			return req, fmt.Errorf("%w of type %q: %w", errMalformed, m.kind(), err)
 		}
 	}
@@ -67,81 +57,53 @@ func extended(kind byte) bool {
 	return false
 }
 
-func (r *requestReader) add(req *request, m message) error {
+func (req *request) add(m message) error {
 	switch m.kind() {
 	case msgQuery:
 		var query pgproto3.Query
 		if err := query.Decode(m.body()); err != nil {
 			return err
 		}
-		req.statements = parseSQL(query.String)
-		for i, s := range req.statements {
-			req.statements[i] = r.resolve(s)
+		for _, s := range parseSQL(query.String) {
+			req.orders = append(req.orders, order{kind: msgQuery, statement: s})
 		}
 	case msgFunctionCall:
-		req.statements = []statement{unseen}
+		req.orders = append(req.orders, order{kind: msgFunctionCall, statement: unseen})
 	case msgSync, msgFlush, msgCopyData, msgCopyDone, msgCopyFail, msgTerminate:
 	default:
-		req.replies++
-		return r.addExtended(req, m)
+		o, err := extendedOrder(m)
+		req.orders = append(req.orders, o)
+		return err
 	}
 	req.end = m.kind()
 	return nil
 }
 
-func (r *requestReader) addExtended(req *request, m message) error {
-	switch m.kind() {
+func extendedOrder(m message) (o order, err error) {
+	switch o.kind = m.kind(); o.kind {
 	case msgParse:
 		var parse pgproto3.Parse
-		if err := parse.Decode(m.body()); err != nil {
-			return err
-		}
+		err = parse.Decode(m.body())
 		// The server refuses to prepare more than one statement.
-		r.prepared[parse.Name] = append(parseSQL(parse.Query), statement{})[0]
+		o.name, o.statement = parse.Name, append(parseSQL(parse.Query), statement{})[0]
 	case msgBind:
 		// Only the two names matter, and they come first.
 		portal, rest, _ := bytes.Cut(m.body(), []byte{0})
 		name, _, _ := bytes.Cut(rest, []byte{0})
-		r.portals[string(portal)] = lookUp(r.prepared, string(name))
+		o.portal, o.name = string(portal), string(name)
 	case msgExecute:
 		var execute pgproto3.Execute
-		if err := execute.Decode(m.body()); err != nil {
-			return err
-		}
-		req.statements = append(req.statements, r.resolve(lookUp(r.portals, execute.Portal)))
+		err = execute.Decode(m.body())
+		o.portal = execute.Portal
 	case msgClose:
 		var closed pgproto3.Close
-		if err := closed.Decode(m.body()); err != nil {
-			return err
-		}
-		if closed.ObjectType == 'S' {
-			delete(r.prepared, closed.Name)
-		} else {
-			delete(r.portals, closed.Name)
+		err = closed.Decode(m.body())
+		if o.name = closed.Name; closed.ObjectType != 'S' {
+			o = order{kind: closePortal, portal: closed.Name}
 		}
 	case msgDescribe:
 	default:
-		return errUnknownType
+		err = errUnknownType
 	}
-	return nil
-}
-
-// resolve follows SQL's PREPARE, EXECUTE and DEALLOCATE, which share their names with Parse.
-func (r *requestReader) resolve(s statement) statement {
-	switch s.verb {
-	case prepares:
-		r.prepared[s.handle] = *s.body
-	case executes:
-		return lookUp(r.prepared, s.handle)
-	case deallocates:
-		delete(r.prepared, s.handle)
-	}
-	return s
-}
-
-func lookUp(known map[string]statement, name string) statement {
-	if s, ok := known[name]; ok {
-		return s
-	}
-	return unseen
+	return o, err
 }

@@ -38,13 +38,14 @@ type session struct {
 	changed sync.Cond
 	current *exchange
 	tx      transaction
+	known   *catalog
 	// skipping says that an error has voided the client's messages up to its next Sync.
 	skipping bool
 	closed   bool
 }
 
 func newSession(gate faults.Gate, client *net.TCPConn, server net.Conn) *session {
-	s := &session{gate: gate, client: client, server: server, toServer: bufio.NewWriterSize(server, readSize)}
+	s := &session{gate: gate, client: client, server: server, toServer: bufio.NewWriterSize(server, readSize), known: newCatalog()}
 	s.changed.L = &s.mu
 	return s
 }
@@ -97,7 +98,7 @@ const (
 )
 
 func (s *session) carryRequests(in *bufio.Reader) {
-	requests := newRequestReader(in)
+	requests := requestReader{in: in}
 	then := goOn
 	for then == goOn {
 		req, err := requests.next()
@@ -197,17 +198,17 @@ func (s *session) admit(req request) (x *exchange, wire []byte, open bool) {
 	case s.closed:
 		return nil, nil, false
 	case s.current != nil:
-		s.current.resume(req)
+		s.current.resume(req, s.known)
 		return nil, req.wire, true
 	case s.skipping && req.end == msgSync:
 		s.skipping = false
 		return &exchange{end: msgSync}, encode(&pgproto3.Sync{}), true
 	case s.skipping:
 		return nil, nil, true
-	case req.end == msgFlush && req.replies == 0:
+	case req.end == msgFlush && len(req.orders) == 0:
 		return nil, req.wire, true
 	}
-	return newExchange(req, s.tx), req.wire, true
+	return newExchange(req, s.known, s.tx), req.wire, true
 }
 
 func (s *session) start(x *exchange, wire []byte) bool {

@@ -77,8 +77,8 @@ type plan struct {
 	earlierRows int
 }
 
-// plan plays the request on a copy of the transaction.
-func (t transaction) plan(req request) plan {
+// plan plays a request on a copy of the transaction.
+func (t transaction) plan(statements []statement, end byte) plan {
 	before := t
 	var (
 		asked                  work // what the request itself reads or writes
@@ -94,7 +94,7 @@ func (t transaction) plan(req request) plan {
 			ended.add(text, 0)
 		}
 	}
-	for _, s := range req.statements {
+	for _, s := range statements {
 		if t.failed && s.verb != commits && s.verb != rollsBack && s.verb != rewinds {
 			break // the server will refuse it, and skip the rest
 		}
@@ -109,7 +109,7 @@ func (t transaction) plan(req request) plan {
 		}
 		t.run(s, 0)
 	}
-	if req.end != msgFlush && !t.explicit {
+	if end != msgFlush && !t.explicit {
 		// The request ends an implicit transaction.
 		if !t.failed && t.writes.some() {
 			wrote = true
@@ -132,6 +132,6 @@ func (t transaction) plan(req request) plan {
 		p.step.Name = stepName(strings.Join(asked.texts, "; "))
 	}
 	// A held request must keep no lock from the client's successor, and need no more from the client.
-	p.step.Holdable = wrote && !before.open() && !t.open() && !t.locked && !copies && req.end != msgFlush
+	p.step.Holdable = wrote && !before.open() && !t.open() && !t.locked && !copies && end != msgFlush
 	return p
 }

@@ -86,7 +86,7 @@ var anyMove = rapid.Custom(func(t *rapid.T) script {
 		copied[1] = &pgproto3.CopyFail{Message: "abandoned"}
 	}
 	if rapid.Bool().Draw(t, "flush") {
-		copied = slices.Insert(copied, 0, pgproto3.FrontendMessage(&pgproto3.Flush{}))
+		copied = slices.Insert(copied, 2*rapid.IntRange(0, 1).Draw(t, "at"), pgproto3.FrontendMessage(&pgproto3.Flush{}))
 	}
 	const lengthOfText = 1317 // the function's OID
 	const copyIn = "COPY t FROM STDIN"
