@@ -91,6 +91,9 @@ type Records struct {
 	Add map[string]int64
 	// Set assigns values to resources, unless a later effect already has.
 	Set map[string]string
+	// Restore gives the values that Set's resources take if the effect is reversed
+	// after its commit. One that it leaves out becomes empty.
+	Restore map[string]string
 	// Memory is embedded and stored. A reversed effect's gets the prefix "Reversed: ".
 	Memory string
 	// MemoryTTL is how long the memory lives. Zero means for ever.

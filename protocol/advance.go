@@ -53,6 +53,9 @@ func (r *run) advance(ctx context.Context, verify bool) (wake time.Time, l look,
 		if verify && (r.in.inDoubt() || r.in.Resend || len(r.in.Effects) > 0) {
 			l = r.look(ctx)
 		}
+		if r.policy.premature(&r.in, l.effects) {
+			return r.policy.horizon(&r.in), l, nil
+		}
 		if len(l.effects) > 0 || len(r.in.Effects) > 0 {
 			err := r.commit(ctx, l.effects)
 			return r.policy.due(&r.in), l, err

@@ -86,6 +86,14 @@ func (p *policy) whyNoGround(l look, unbounded, provable bool) string {
 	return "no effect was found, but the provider declares no bounds within which one must show"
 }
 
+// premature reports whether news of nothing but reversed effects must wait. They may
+// be what an earlier attempt left, while a later one can still land.
+func (p *policy) premature(in *Intent, news []Receipt) bool {
+	return len(news) > 0 && standing(news)+len(in.Effects) == 0 && !in.Status.Final() &&
+		in.inDoubt() && in.ReadAt.Before(p.horizon(in)) &&
+		slices.ContainsFunc(in.Attempts, func(a Attempt) bool { return !a.inDoubt() && a.Ending != EndingUnsent })
+}
+
 // dropsRepeat reports whether a repeat sent by this deadline is deduplicated.
 func (p *policy) dropsRepeat(in *Intent, deadline time.Time) bool {
 	current := in.lastAttempt().Generation
@@ -129,7 +137,8 @@ func (p *policy) watchUntil(in *Intent) time.Time {
 	if period == 0 || !p.canVerify {
 		return time.Time{}
 	}
-	return p.horizon(in).Add(period)
+	// An intent may be closed long after its last attempt, by late evidence or by a person.
+	return later(p.horizon(in), in.UpdatedAt).Add(period)
 }
 
 // due is when a sweep should next look at an intent that is final or escalated.

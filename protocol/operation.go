@@ -90,9 +90,13 @@ func (op *Operation[Req, Res]) Report(ctx context.Context, key Key, effect Effec
 	if r.in.Kind != op.action.Kind {
 		return Intent{}, fmt.Errorf("intent %s is of kind %q, not %q: %w", key, r.in.Kind, op.action.Kind, ErrNotFound)
 	}
+	news := []Receipt{receiptOf(effect, "reported by the provider")}
+	if op.policy.premature(&r.in, news) {
+		return r.in, fmt.Errorf("%w: a later attempt may still land; report this again", ErrPending)
+	}
 	var err error
 	if r.steps, err = op.bind(&r.in); err == nil {
-		err = r.commit(ctx, []Receipt{receiptOf(effect, "reported by the provider")})
+		err = r.commit(ctx, news)
 	}
 	return r.in, err
 }

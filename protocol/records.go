@@ -25,8 +25,11 @@ func (r *run) addRecords(ctx context.Context, w *Write) error {
 			return err
 		}
 		isNew := i >= len(r.in.Effects)
-		if isNew || supersedes(effect, r.in.Effects[i]) {
+		if isNew && !effect.Reversed || !isNew && supersedes(effect, r.in.Effects[i]) {
 			for resource, value := range records.Set {
+				if effect.Reversed {
+					value = records.Restore[resource]
+				}
 				w.Assignments = append(w.Assignments, Assignment{resource, storable(value, maxRequest), effect.Order})
 			}
 		}

@@ -50,6 +50,7 @@ func TestALateEffectCorrectsAClosedIntent(t *testing.T) {
 	r.sweepFor(time.Second)
 	r.requirePaidOnce()
 	assert.Contains(t, r.transitions(), protocol.TransitionCorrected)
+	r.sweepFor(day)
 	assert.Zero(t, r.intent().Due, "the declared period is over")
 	assert.Less(t, r.verifies, 70)
 }
