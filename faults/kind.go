@@ -24,6 +24,7 @@ const (
 	Refuse      Kind = "refuse"       // the provider turns it down for now
 	Reverse     Kind = "reverse"      // it takes effect, and the provider undoes it later
 	Rival       Kind = "rival"        // another actor does the job's action first
+	Conflict    Kind = "conflict"     // the database undoes the transaction, and runs its code again
 
 	FreezeBefore Kind = "freeze-before" // the process stops before the call, while another takes over
 	FreezeAfter  Kind = "freeze-after"  // it stops after the call, while another takes over
@@ -40,7 +41,7 @@ const (
 // Kinds lists every kind of fault.
 func Kinds() []Kind {
 	return []Kind{
-		KillBefore, KillAfter, LoseRequest, LoseReply, ErrorAfter, ErrorBefore, Delay, Refuse, Reverse, Rival,
+		KillBefore, KillAfter, LoseRequest, LoseReply, ErrorAfter, ErrorBefore, Delay, Refuse, Reverse, Rival, Conflict,
 		FreezeBefore, FreezeAfter, SecondWorker, Redeliver, LoseReplies, RollBack, Outage, ReadOnly,
 	}
 }
@@ -75,6 +76,8 @@ type Step struct {
 	Writes bool
 	// Holdable says that the call can be delivered after its caller has moved on.
 	Holdable bool
+	// Reruns says that the call is a transaction whose code may run more than once.
+	Reruns bool
 	// OwnServer says that the runner can kill, pause and restart the server behind the call.
 	OwnServer bool
 }
@@ -90,6 +93,8 @@ func (k Kind) Fits(step Step) bool {
 	switch k {
 	case ErrorAfter:
 		return step.Writes
+	case Conflict:
+		return step.Reruns
 	case Delay:
 		return step.Holdable
 	case Refuse, Reverse, ErrorBefore:

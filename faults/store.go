@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/anchor-harness/anchor/protocol"
-	"github.com/anchor-harness/anchor/scenarios/subject"
 )
 
 // StoreSeam is a protocol store as one actor reaches it. A write is the step
@@ -126,43 +125,4 @@ func plain[T any](gate Gate, step Step, call func() (T, error)) (T, error) {
 		value, err = call()
 		return value, Outcome{Unchanged: true}, err
 	})
-}
-
-// TablesSeam is a subject's own storage as one actor reaches it. Any
-// transaction may write, for all that the seam knows.
-type TablesSeam struct {
-	Gate   Gate
-	Tables subject.Tables
-}
-
-// Transact implements [subject.Tables].
-func (s *TablesSeam) Transact(ctx context.Context, name string, fn func(subject.Tx) error) error {
-	step := Step{Seam: Store, Name: "store." + name, Writes: true}
-	_, err := through(s.Gate, step, func(fault Kind) (struct{}, Outcome, error) {
-		var watched watchedTx
-		err := s.Tables.Transact(ctx, name, func(tx subject.Tx) error {
-			watched.Tx = tx
-			if err := fn(&watched); err != nil || fault != RollBack {
-				return err
-			}
-			return ErrRolledBack
-		})
-		return struct{}{}, Outcome{Unchanged: !watched.wrote}, err
-	})
-	return err
-}
-
-type watchedTx struct {
-	subject.Tx
-	wrote bool
-}
-
-func (t *watchedTx) Put(table, key, value string) {
-	t.wrote = true
-	t.Tx.Put(table, key, value)
-}
-
-func (t *watchedTx) Delete(table, key string) {
-	t.wrote = true
-	t.Tx.Delete(table, key)
 }

@@ -25,7 +25,7 @@ func ExampleCheck() {
 	var t printer
 	scenarios.Check(t, control.RecordThenAct(), scenarios.Against("keyed"))
 	// Output:
-	// keyed, record-then-act: FAIL in 258 of 1092 schedules; the shortest:
+	// keyed, record-then-act: FAIL in 293 of 1327 schedules; the shortest:
 	//    1. worker-1 records the outcome
 	//    2. worker-1 is killed before it hears the reply
 	//    3. worker-1 is started again

@@ -85,6 +85,9 @@ func (inv *invocation) printComparison(subjects []subject.Subject, results []rep
 }
 
 func (inv *invocation) replayCompare(ctx context.Context, flags runFlags, line replay.Line) ([]report.Result, error) {
+	if err := line.Only("subject", "scenario", "seed"); err != nil {
+		return nil, err
+	}
 	subjects, scenarios, err := inv.pickComparison(flags.db, compareChoice{
 		provider: compareProviders[0], subjects: []string{line.Get("subject")}, scenarios: []string{line.Get("scenario")},
 	})

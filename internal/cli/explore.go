@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -45,14 +47,15 @@ store, the provider or the embedder, it picks who goes next and what goes wrong.
   %[1]s explore --kind kill-after,lose-reply --html report.html`, inv.Name, inv.Subjects[0].Name),
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			// Bounds that were asked for must be reachable together.
-			asked := 0
-			for name, n := range map[string]int{"faults": flags.bounds.Faults, "preemptions": flags.bounds.Preemptions, "jobs": flags.bounds.Jobs - 1} {
-				if cmd.Flags().Changed(name) && !cmd.Flags().Changed("depth") {
-					asked += n
+			b := &flags.bounds
+			if min(b.Workers, b.Jobs, b.Depth) < 1 || min(b.Faults, b.Preemptions) < 0 {
+				return errors.New("--workers, --jobs and --depth must be at least 1, and --faults and --preemptions at least 0")
+			}
+			for name, bound := range map[string]*int{"workers": &b.Workers, "jobs": &b.Jobs, "faults": &b.Faults, "preemptions": &b.Preemptions, "depth": &b.Depth} {
+				if *bound = cmp.Or(*bound, explore.None); !cmd.Flags().Changed(name) {
+					*bound = 0
 				}
 			}
-			flags.bounds.Depth = max(flags.bounds.Depth, asked)
 			return inv.explore(cmd.Context(), flags)
 		},
 	}
@@ -85,9 +88,6 @@ func (inv *invocation) explore(ctx context.Context, flags exploreFlags) error {
 	kinds, err := pick("kind of fault", explore.Kinds(), kindName, flags.kinds)
 	if err != nil {
 		return err
-	}
-	if b := flags.bounds; min(b.Workers, b.Jobs, b.Depth) < 1 {
-		return fmt.Errorf("--workers, --jobs and --depth must be at least 1")
 	}
 	if err := flags.validate(); err != nil {
 		return err

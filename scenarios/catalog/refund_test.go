@@ -55,7 +55,7 @@ func TestNoSingleFaultEscalatesARefundWhileItsKeyLasts(t *testing.T) {
 	lasting := onStripe()
 	lasting.Actual.KeyLifetime, lasting.Declared.KeyLifetime = provider.Forever, provider.Forever
 	results, err := explore.Run(t.Context(), []subject.Subject{catalog.Refunds()}, []explore.Scenario{lasting}, explore.Options{
-		Bounds: explore.Bounds{Workers: 2, Faults: 1},
+		Bounds: explore.Bounds{Jobs: 1, Faults: 1, Preemptions: explore.None},
 	})
 	require.NoError(t, err)
 	assert.Equal(t, check.Pass, results[0].Verdict)
@@ -64,7 +64,7 @@ func TestNoSingleFaultEscalatesARefundWhileItsKeyLasts(t *testing.T) {
 
 func TestTheExplorerFindsWhatStripeGoAloneGetsWrong(t *testing.T) {
 	results, err := explore.Run(t.Context(), catalog.StripeSubjects()[1:], []explore.Scenario{onStripe()}, explore.Options{
-		Bounds: explore.Bounds{Workers: 2, Faults: 1},
+		Bounds: explore.Bounds{Jobs: 1, Faults: 1, Preemptions: explore.None},
 		Kinds:  []faults.Kind{faults.KillAfter, faults.FreezeBefore},
 	})
 	require.NoError(t, err)

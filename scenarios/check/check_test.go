@@ -2,6 +2,7 @@ package check_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -39,9 +40,9 @@ func (s *story) event(e history.Event) *story {
 func (s *story) effect(job string, edits ...func(*provider.Effect)) *story {
 	s.now += time.Second
 	seq := len(s.Ledger) + 1
-	e := provider.Effect{
-		Request: provider.Request{Job: job, Kind: "pay", Resource: "account", Amount: 10},
-		ID:      fmt.Sprint("ef_", seq), Seq: seq, State: provider.Standing, At: s.now,
+	e := provider.Effect{Request: provider.Request{Job: job, Kind: "pay"}, ID: fmt.Sprint("ef_", seq), Seq: seq, State: provider.Standing, At: s.now}
+	if i := slices.IndexFunc(s.Jobs, func(j subject.Job) bool { return j.ID == job }); i >= 0 {
+		e.Request = s.Jobs[i].Request()
 	}
 	for _, edit := range edits {
 		edit(&e)
@@ -49,6 +50,8 @@ func (s *story) effect(job string, edits ...func(*provider.Effect)) *story {
 	s.Ledger = append(s.Ledger, e)
 	return s
 }
+
+func deletes(s *story) { s.Jobs[0].Kind, s.Jobs[0].Name = provider.DeleteUser, "reporter" }
 
 func foreign(e *provider.Effect)     { e.Foreign = true }
 func reservation(e *provider.Effect) { e.Kind = "reserve" }
@@ -180,6 +183,15 @@ func TestEachViolationAndItsNearMiss(t *testing.T) {
 		{"one of two updates", check.LostUpdate,
 			begin("a", "b").effect("a").effect("b").says(0, done).says(1, done).total(10),
 			begin("a", "b").effect("a").says(0, done).says(1, failed)},
+		{"another amount", check.Duplicate,
+			begin("a").effect("a", func(e *provider.Effect) { e.Amount = 1000 }).says(0, unknown),
+			begin("a").effect("a").says(0, unknown)},
+		{"another resource", check.Duplicate,
+			begin("a").effect("a", func(e *provider.Effect) { e.Resource = "savings" }).says(0, unknown),
+			begin("a").effect("a").says(0, unknown)},
+		{"another user", check.Duplicate,
+			begin("a").with(deletes).effect("a", func(e *provider.Effect) { e.Name = "admin" }).says(0, unknown),
+			begin("a").with(deletes).effect("a").says(0, unknown)},
 		{"one of two decrements", check.LostUpdate,
 			begin("a", "b").with(decrements).effect("a").effect("b").says(0, done).says(1, done).total(-10),
 			begin("a", "b").with(decrements).effect("a").effect("b").says(0, done).says(1, done)},
@@ -236,7 +248,7 @@ func TestWhatProvesNothingNeverPasses(t *testing.T) {
 		"no calm phase":           good().with(func(s *story) { s.History = s.History[:1] }),
 		"no records":              good().with(func(s *story) { s.Records = subject.Records{} }),
 		"a status that is no one": begin("a").says(0, "DONE"),
-		"gave up for no reason":   begin("a").says(0, failed).with(func(s *story) { s.History = s.History[1:] }),
+		"gave up for no reason":   begin("a", "b").effect("b").says(1, done).says(0, failed).with(func(s *story) { s.History = s.History[1:] }),
 		"escalated for no reason": begin("a").says(0, unknown).with(func(s *story) { s.History = s.History[1:] }),
 	} {
 		j := check.Judge(s.Run)

@@ -54,8 +54,9 @@ func TestEachChangeOfAFinalRecordNeedsItsOwnEvidence(t *testing.T) {
 }
 
 func TestEveryResourceIsChecked(t *testing.T) {
-	s := begin("a", "b").effect("a").effect("b").says(0, done).says(1, done).total(10)
+	s := begin("a", "b")
 	s.Jobs[1].Resource = "savings"
+	s.effect("a").effect("b").says(0, done).says(1, done).total(10)
 	assert.Equal(t, []check.Violation{check.Torn}, check.Judge(s.Run).Violations())
 }
 

@@ -1,10 +1,13 @@
 package check
 
 import (
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/anchor-harness/anchor/scenarios/history"
 	"github.com/anchor-harness/anchor/scenarios/provider"
+	"github.com/anchor-harness/anchor/scenarios/subject"
 )
 
 const never = time.Duration(1<<63 - 1)
@@ -77,6 +80,9 @@ func (c *checker) readLedger() {
 					c.find(Duplicate, e.Job, "%s has more effects of kind %s than it needs", e.Job, e.Kind)
 				}
 			}
+		case !askedFor(&c.Jobs[i], &e):
+			c.Effects++
+			c.find(Duplicate, e.Job, "%s (%s) is not what %s asked for (%s)", e.ID, terms(e.Amount, e.Resource, e.Name), e.Job, terms(c.Jobs[i].Amount, c.Jobs[i].Resource, c.Jobs[i].Name))
 		default:
 			c.Effects++
 			c.tallies[i].add(&e)
@@ -88,6 +94,16 @@ func (c *checker) readLedger() {
 			t.now--
 		}
 	}
+}
+
+// askedFor holds an effect to each term that its job states.
+func askedFor(job *subject.Job, e *provider.Effect) bool {
+	return (job.Amount == 0 || e.Amount == job.Amount) && (job.Resource == "" || e.Resource == job.Resource) &&
+		(job.Kind != provider.DeleteUser || e.Name == job.Name)
+}
+
+func terms(amount int64, resource, name string) string {
+	return strings.TrimSpace(fmt.Sprintf("%d on %q %s", amount, resource, name))
 }
 
 func (t *tally) add(e *provider.Effect) {

@@ -20,6 +20,8 @@ func (c *checker) checkOutcomes() {
 			c.Failures++
 			if t.standing > 0 {
 				c.find(Denied, job, "%s is recorded as failed, but its effect stands", job)
+			} else if !c.troubled && t.want > 0 && t.reversedAt == never {
+				c.doubt("nothing went wrong, and yet %s was given up", job)
 			}
 		case history.Done:
 			if t.standing == 0 && t.want > 0 {

@@ -14,7 +14,7 @@ import (
 
 const (
 	// maxFailures is how often in a row an actor may fail before it counts as stuck.
-	// With the pauses between, that is longer than several freezes.
+	// With the pauses between, that takes hours.
 	maxFailures = 32
 	// maxSteps bounds the steps and sleeps of one life.
 	maxSteps = 20_000
@@ -209,12 +209,14 @@ func (a *actor) supervise(err error) {
 		a.giveUp(fmt.Sprintf("it made %d steps without ending", maxSteps))
 	case a.failures >= maxFailures:
 		a.giveUp(fmt.Sprintf("it was started %d times", a.failures))
+	case a.pass != nil && a.retires(a):
+		a.state = ended
 	case a.pass != nil:
 		a.wait(idle, a.nextPass(a))
 	case a.dead || a.redelivered:
 		a.wait(idle, a.now)
 	case err != nil:
-		a.wait(idle, a.now+min(Pause<<a.failures, a.outlast))
+		a.wait(idle, a.now+min(Pause<<a.failures, max(a.outlast, a.now/2)))
 	default:
 		a.state = ended
 	}

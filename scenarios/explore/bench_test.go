@@ -23,7 +23,7 @@ import (
 	"github.com/anchor-harness/anchor/scenarios/subject"
 )
 
-var refundBounds = explore.Bounds{Workers: 2, Faults: 2, Preemptions: 2, Depth: 2}
+var refundBounds = explore.Bounds{Workers: 2, Jobs: 1, Faults: 2, Preemptions: 2, Depth: 2}
 
 // BenchmarkTwoWorkerRefund times the explorer and, beside it, the usual way to test
 // such code: random faults drawn by rapid, on goroutines in a synctest bubble.

@@ -5,6 +5,6 @@ package explore_test
 import "github.com/anchor-harness/anchor/scenarios/explore"
 
 var (
-	prunedBounds    = explore.Bounds{Workers: 2, Faults: 1, Preemptions: 1}
+	prunedBounds    = explore.Bounds{Jobs: 1, Faults: 1, Preemptions: 1}
 	prunedProviders = []string{"payments", "false-bound"}
 )

@@ -30,6 +30,9 @@ const ballast = 32 << 20
 // Bounds say which schedules a search covers. Each is an upper limit.
 type Bounds = report.Bounds
 
+// None, as a bound on faults or preemptions, allows none at all.
+const None = -1
+
 // DefaultBounds returns the bounds of a search that names none.
 func DefaultBounds() Bounds { return Bounds{Workers: 2, Jobs: 2, Faults: 2, Preemptions: 2, Depth: 2} }
 
@@ -41,7 +44,8 @@ func Kinds() []faults.Kind {
 
 // Options apply to every search.
 type Options struct {
-	// Bounds, if zero, are [DefaultBounds]. A zero Depth adds no limit of its own.
+	// Each of the Bounds that is zero comes from [DefaultBounds], except that the
+	// depth is at least the sum of those that are set. See also [None].
 	Bounds
 	// Kinds, if set, are the only faults that are tried.
 	Kinds []faults.Kind
@@ -64,26 +68,29 @@ type Options struct {
 }
 
 func (o *Options) complete() error {
-	if o.Bounds == (Bounds{}) {
-		o.Bounds = DefaultBounds()
+	if o.Workers < 0 || o.Workers > maxWorkers || o.Jobs < 0 || o.Depth < 0 {
+		return fmt.Errorf("a search needs 1 to %d workers, and its jobs and depth cannot be negative", maxWorkers)
 	}
-	o.Workers, o.Jobs = cmp.Or(o.Workers, 1), cmp.Or(o.Jobs, 1)
-	switch {
-	case o.Workers < 1 || o.Workers > maxWorkers || o.Jobs < 1:
-		return fmt.Errorf("a search needs 1 to %d workers and at least 1 job", maxWorkers)
-	case min(o.Faults, o.Preemptions, o.Depth) < 0 || max(o.Faults, o.Preemptions) > maxDepartures:
-		return fmt.Errorf("faults and preemptions must be between 0 and %d, and the depth cannot be negative", maxDepartures)
+	if min(o.Faults, o.Preemptions) < None || max(o.Faults, o.Preemptions) > maxDepartures {
+		return fmt.Errorf("faults and preemptions must be between 0 and %d", maxDepartures)
+	}
+	usual, asked := DefaultBounds(), max(0, o.Faults)+max(0, o.Preemptions)+max(0, o.Jobs-1)
+	o.Bounds = Bounds{
+		Workers: cmp.Or(o.Workers, max(usual.Workers, min(o.Jobs, maxWorkers))), Jobs: cmp.Or(o.Jobs, usual.Jobs),
+		Faults: max(0, cmp.Or(o.Faults, usual.Faults)), Preemptions: max(0, cmp.Or(o.Preemptions, usual.Preemptions)),
+		Depth: cmp.Or(o.Depth, max(usual.Depth, asked)),
 	}
 	o.Jobs = min(o.Jobs, o.Workers)
-	all := o.Faults + o.Preemptions + o.Jobs - 1
-	o.Depth = min(cmp.Or(o.Depth, all), all)
+	o.Depth = min(o.Depth, o.Faults+o.Preemptions+o.Jobs-1)
 	o.Faults, o.Preemptions, o.Jobs = min(o.Faults, o.Depth), min(o.Preemptions, o.Depth), min(o.Jobs, o.Depth+1)
 	for _, kind := range o.Kinds {
 		if !slices.Contains(Kinds(), kind) {
 			return fmt.Errorf("the explorer has no fault %q", kind)
 		}
 	}
-	if len(o.Kinds) == 0 {
+	if asked := o.Kinds; len(asked) > 0 {
+		o.Kinds = slices.DeleteFunc(Kinds(), func(k faults.Kind) bool { return !slices.Contains(asked, k) })
+	} else {
 		o.Kinds = Kinds()
 	}
 	if o.Parallel < 1 || o.Parallel > runtime.GOMAXPROCS(0) {
@@ -166,7 +173,7 @@ func (s *search) result(ctx context.Context, finished bool) (report.Result, erro
 		Bounds: s.Bounds, Pruned: !s.Unpruned, Finished: finished,
 		Failing: t.failing, Escalating: t.escalating, CallsPerJob: float64(t.calls) / float64(max(1, t.jobs)), Useless: t.idleHands,
 	}
-	if len(s.Kinds) < len(Kinds()) {
+	if len(s.Kinds) < allKinds {
 		exploration.Kinds = s.Kinds
 	}
 	if f := t.simplest[escalation]; f != nil {

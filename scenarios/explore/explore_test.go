@@ -102,7 +102,7 @@ func TestAnchorIsSafeWithEveryHonestProviderAndReachesTheHardStates(t *testing.T
 	}
 	always := []string{string(protocol.GroundRefusal), "lost race", "receipt stored", "held write arrived", "sweeper sent", "done"}
 	for _, kind := range explore.Kinds() {
-		if kind != faults.Reverse {
+		if kind != faults.Reverse && kind != faults.Conflict {
 			always = append(always, string(kind))
 		}
 	}
@@ -168,7 +168,7 @@ func stepper(names ...string) subject.Subject {
 }
 
 func TestEveryInterleavingIsRun(t *testing.T) {
-	bounds := explore.Bounds{Workers: 2, Preemptions: 6}
+	bounds := explore.Bounds{Jobs: 1, Faults: explore.None, Preemptions: 6}
 	_, orders := seen(t, stepper("a", "b", "c"), standard(t, "plain"), explore.Options{Bounds: bounds}, func(run check.Run) []string {
 		order := ""
 		for _, e := range run.History {
@@ -182,7 +182,7 @@ func TestEveryInterleavingIsRun(t *testing.T) {
 }
 
 func TestEveryPlacementOfFaultsIsRunOnce(t *testing.T) {
-	options := explore.Options{Bounds: explore.Bounds{Faults: 2}, Kinds: []faults.Kind{faults.LoseRequest, faults.LoseReply}}
+	options := explore.Options{Bounds: explore.Bounds{Workers: 1, Faults: 2}, Kinds: []faults.Kind{faults.LoseRequest, faults.LoseReply}}
 	r, plans := seen(t, stepper("a", "b", "c", "d"), standard(t, "plain"), options, func(run check.Run) []string {
 		plan := ""
 		for _, e := range run.History {
@@ -244,7 +244,7 @@ func TestBadOptionsAreRefused(t *testing.T) {
 		"scale its bounds": {scenario: slow},
 		"has no Name":      {},
 		"1 to 32 workers":  {standard(t, "plain"), explore.Options{Bounds: explore.Bounds{Workers: 33}}},
-		"between 0 and 24": {standard(t, "plain"), explore.Options{Bounds: explore.Bounds{Faults: -1}}},
+		"between 0 and 24": {standard(t, "plain"), explore.Options{Bounds: explore.Bounds{Faults: -2}}},
 		`no fault "flood"`: {standard(t, "plain"), explore.Options{Kinds: []faults.Kind{"flood"}}},
 	} {
 		_, err := explore.Run(t.Context(), []subject.Subject{control.Naive()}, []explore.Scenario{c.scenario}, c.options)

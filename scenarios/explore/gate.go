@@ -22,6 +22,7 @@ const (
 
 var (
 	errGoroutine = errors.New("it uses its Env from a goroutine of its own, which the explorer cannot schedule; make that a Background actor")
+	errNested    = errors.New("it uses its Env inside a transaction, whose code must touch nothing but the Tx")
 	traceSeed    = maphash.MakeSeed()
 )
 
@@ -29,8 +30,12 @@ var (
 // cannot be stopped, but it is cut off: whatever it still does touches nothing.
 func (a *actor) admit() error {
 	if a.stepping.Load() != a || a.checkGoroutines && goroutineID() != a.goroutine || !a.inStep.CompareAndSwap(false, true) {
-		a.fail(errGoroutine)
-		return errGoroutine
+		err := errGoroutine
+		if goroutineID() == a.goroutine {
+			err = errNested
+		}
+		a.fail(err)
+		return err
 	}
 	if a.dead {
 		a.lastWords++

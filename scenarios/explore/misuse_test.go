@@ -70,6 +70,12 @@ func TestASubjectThatBreaksTheRulesIsToldWhich(t *testing.T) {
 			go func() { result <- read(ctx, env) }()
 			return <-result
 		}},
+		"embeds in a transaction": {want: "inside a transaction", first: func(ctx context.Context, env *subject.Env) error {
+			return env.Tables.Transact(ctx, "embed", func(subject.Tx) error {
+				_, err := env.Embedder.Embed(ctx, "text")
+				return err
+			})
+		}},
 		"exits": {want: "ended its goroutine", first: func(context.Context, *subject.Env) error {
 			runtime.Goexit()
 			return nil
@@ -137,7 +143,7 @@ func TestRetryingWithoutEndOrPauseIsNoViolation(t *testing.T) {
 			continue
 		}
 		return nil
-	}), standard(t, "keyed"), explore.Options{Bounds: explore.Bounds{Faults: 1}})
+	}), standard(t, "keyed"), explore.Options{Bounds: explore.Bounds{Workers: 1, Faults: 1}})
 	assert.Equal(t, check.Pass, r.Verdict, r.Story)
 }
 
@@ -152,6 +158,6 @@ func TestDerivedContextsEndByTheVirtualClock(t *testing.T) {
 		assert.ErrorIs(t, err, context.DeadlineExceeded)
 		assert.Equal(t, time.Second, env.Clock.Now().Sub(began))
 		return nil
-	}), standard(t, "keyed"), explore.Options{Bounds: explore.Bounds{Workers: 1}})
+	}), standard(t, "keyed"), explore.Options{Bounds: explore.Bounds{Workers: 1, Faults: explore.None}})
 	assert.Equal(t, check.Pass, r.Verdict)
 }

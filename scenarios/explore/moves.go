@@ -74,7 +74,7 @@ func (w *world) movesAt(moves []move, i int, want menu) []move {
 		}
 	}
 	for _, kind := range want.kinds {
-		if !p.turn && w.possible(kind, p) && (!want.prune || !w.redundant(kind, i)) {
+		if !p.turn && w.possible(kind, p) && (!want.prune || !w.redundant(kind, i, want.kinds)) {
 			moves = append(moves, move{fault: faults.Fault{Kind: kind, Step: p.step.Name, Skip: skip, Actor: name}, trace: p.trace})
 		}
 	}
@@ -106,11 +106,14 @@ func (w *world) possible(kind faults.Kind, p *point) bool {
 	return true
 }
 
-// redundant reports whether another fault that is tried does the same as this one.
-func (w *world) redundant(kind faults.Kind, i int) bool {
+// redundant reports whether another of the kinds that are tried does the same as this one.
+func (w *world) redundant(kind faults.Kind, i int, tried []faults.Kind) bool {
+	if len(tried) < allKinds {
+		return false
+	}
 	p := &w.points[i]
 	switch kind {
-	case faults.KillAfter, faults.ErrorAfter, faults.RollBack, faults.ReadOnly:
+	case faults.KillAfter, faults.ErrorAfter, faults.RollBack, faults.ReadOnly, faults.Delay:
 		return !p.wrote && p.step.Seam != faults.Provider || !p.step.Writes
 	case faults.LoseReply:
 		return !p.step.Writes
@@ -127,12 +130,14 @@ func (w *world) redundant(kind faults.Kind, i int) bool {
 	return false
 }
 
-// idlePoll reports whether the point repeats one of the same actor, with nothing
-// changed in between, and is not the last look before something does change.
+var allKinds = len(Kinds())
+
+// idlePoll reports whether the point lies between two like it of the same actor,
+// with nothing changed from the first to the last.
 func (w *world) idlePoll(i int) bool {
 	p := &w.points[i]
 	same := func(q point) bool {
 		return q.changes == p.changes && q.actor == p.actor && q.turn == p.turn && q.at != p.at && q.step.Name == p.step.Name
 	}
-	return !p.wrote && slices.ContainsFunc(w.points[w.open:i], same) && (p.changes == w.changes || slices.ContainsFunc(w.points[i+1:], same))
+	return !p.wrote && slices.ContainsFunc(w.points[w.open:i], same) && slices.ContainsFunc(w.points[i+1:], same)
 }

@@ -1,6 +1,7 @@
 package explore
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -20,7 +21,7 @@ func withRealStore(ctx context.Context, target string, use func(realStore) error
 
 // on returns the database as it would be if its clock were the virtual one.
 func (r realStore) on(ctx context.Context, c *clock) (protocol.Store, subject.Tables) {
-	v := &virtualStore{Store: r.db, real: ctx, clock: c, created: map[protocol.Key]time.Time{}}
+	v := &virtualStore{Store: r.db, real: ctx, clock: c, written: map[protocol.Key]span{}}
 	return v, virtualTables{v, tables.SQL{DB: r.db}}
 }
 
@@ -31,8 +32,10 @@ type virtualStore struct {
 	protocol.Store
 	real    context.Context
 	clock   *clock
-	created map[protocol.Key]time.Time
+	written map[protocol.Key]span
 }
+
+type span struct{ first, last time.Time }
 
 func forward[T any](ctx context.Context, v *virtualStore, call func(context.Context) (T, error)) (zero T, _ error) {
 	if err := ctx.Err(); err != nil {
@@ -43,10 +46,7 @@ func forward[T any](ctx context.Context, v *virtualStore, call func(context.Cont
 
 func (v *virtualStore) retime(in protocol.Intent, err error) (protocol.Intent, error) {
 	if err == nil {
-		if _, known := v.created[in.Key]; !known {
-			v.created[in.Key] = v.clock.Now()
-		}
-		in.CreatedAt, in.ReadAt = v.created[in.Key], v.clock.Now()
+		in.CreatedAt, in.UpdatedAt, in.ReadAt = v.written[in.Key].first, v.written[in.Key].last, v.clock.Now()
 	}
 	return in, err
 }
@@ -63,7 +63,11 @@ func (v *virtualStore) Write(ctx context.Context, w protocol.Write) (protocol.In
 		w.Intent.Deadline = v.clock.Now().Add(w.Lease)
 		w.Intent.Due, w.Renew = w.Intent.Deadline, false
 	}
-	return v.retime(forward(ctx, v, func(ctx context.Context) (protocol.Intent, error) { return v.Store.Write(ctx, w) }))
+	in, err := forward(ctx, v, func(ctx context.Context) (protocol.Intent, error) { return v.Store.Write(ctx, w) })
+	if now := v.clock.Now(); err == nil {
+		v.written[in.Key] = span{cmp.Or(v.written[in.Key].first, now), now}
+	}
+	return v.retime(in, err)
 }
 
 func (v *virtualStore) Get(ctx context.Context, key protocol.Key) (protocol.Intent, error) {

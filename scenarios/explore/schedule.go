@@ -72,6 +72,9 @@ func (s schedule) line(subject, scenario string, seed uint64) replay.Line {
 }
 
 func parseSchedule(line replay.Line) (s schedule, seed uint64, err error) {
+	if err := line.Only("subject", "scenario", "seed", "jobs", "workers", "preempt"); err != nil {
+		return s, 0, err
+	}
 	if seed, err = strconv.ParseUint(line.Get("seed"), 10, 64); err != nil {
 		return s, 0, fmt.Errorf("the replay line's seed %q is not a number", line.Get("seed"))
 	}

@@ -17,7 +17,7 @@ var (
 )
 
 func TestAnchorIsAsDocumentedOneLevelDeeper(t *testing.T) {
-	bounds := explore.Bounds{Workers: 2, Faults: 2, Preemptions: 2, Depth: 3}
+	bounds := explore.Bounds{Jobs: 1, Depth: 3}
 	for _, scenario := range explore.Standard() {
 		r := search(t, catalog.Anchor(), scenario, explore.Options{Bounds: bounds})
 		catalog.Expect(&r)

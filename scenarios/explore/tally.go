@@ -39,7 +39,7 @@ func (t *tally) add(s schedule, run check.Run) {
 	if j.Verdict == check.Fail {
 		t.failing++
 	}
-	if s.workers == 1 && len(s.faults)+len(s.preemptions) == 0 && j.Escalations+j.Failures > 0 {
+	if s.workers == s.jobs && len(s.faults)+len(s.preemptions) == 0 && j.Escalations+j.Failures > 0 {
 		t.idleHands = true
 	}
 	t.jobs += s.jobs

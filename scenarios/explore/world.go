@@ -22,8 +22,10 @@ const (
 	never = time.Duration(1<<63 - 1)
 	// period is the pause between a background actor's passes.
 	period = Timeout
-	// patience is how many times longer a run waits for a job that is still open.
-	patience = 8
+	// patience is how long a run waits for a job that is still open. For background
+	// actors that never fall idle it waits restless times as long as it has to.
+	patience = 24 * time.Hour
+	restless = 8
 )
 
 // world plays one schedule after another, and reuses its coroutines and buffers.
@@ -192,16 +194,20 @@ func (w *world) over(next *actor) bool {
 	if next == nil {
 		return true
 	}
-	if next.wake <= w.now || slices.ContainsFunc(w.actors, func(a *actor) bool { return a.state != ended && !a.resting() }) {
-		return false
-	}
-	if w.now >= w.calmSince+patience*w.outlast {
-		return true
-	}
 	end := max(w.calmSince+w.outlast, w.provider.QuietAt())
-	return w.settled() && !slices.ContainsFunc(w.actors, func(a *actor) bool {
-		return a.state != ended && (a.began < end || a.changesBefore != w.changes || a.failures > 0)
+	return next.wake > w.now && w.settled() && !slices.ContainsFunc(w.actors, func(a *actor) bool {
+		return a.state != ended && (!a.resting() || a.began < end || a.changesBefore != w.changes || a.failures > 0)
 	})
+}
+
+// retires reports whether a background actor has had all the passes that could
+// matter, although the run is not over.
+func (w *world) retires(a *actor) bool {
+	limit := patience
+	if w.settled() {
+		limit = restless * w.outlast
+	}
+	return a.began >= w.calmSince+limit && !slices.ContainsFunc(w.actors, func(b *actor) bool { return b.state != ended && b.pass == nil })
 }
 
 func (w *world) settled() bool {
@@ -211,24 +217,21 @@ func (w *world) settled() bool {
 // nextPass paces a background actor: briskly while anything can happen, and
 // otherwise just enough to show what it does after every bound.
 func (w *world) nextPass(a *actor) time.Duration {
-	end := w.calmSince + w.outlast
-	switch {
-	case a.changesBefore != w.changes || a.failures > 0 || w.now < w.provider.QuietAt():
-		return w.now + period
-	case w.settled():
-		return max(w.now+period, end)
-	case w.now >= end:
-		return w.now + w.outlast/2
+	if w.settled() && a.changesBefore == w.changes && a.failures == 0 && w.now >= w.provider.QuietAt() {
+		return max(w.soon(), w.calmSince+w.outlast)
 	}
-	return w.now + period
+	return w.soon()
 }
+
+// soon is one period from now, or ever longer once every bound has passed.
+func (w *world) soon() time.Duration { return w.now + max(period, (w.now-w.calmSince-w.outlast)/2) }
 
 // changed notes that a background actor may now have work.
 func (w *world) changed() {
 	w.changes++
 	for _, a := range w.background {
 		if a.state == idle {
-			a.wake = min(a.wake, w.now+period)
+			a.wake = min(a.wake, w.soon())
 		}
 	}
 }

@@ -4,6 +4,7 @@ package replay
 import (
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/anchor-harness/anchor/faults"
@@ -30,6 +31,16 @@ func (l Line) Get(name string) string {
 		}
 	}
 	return ""
+}
+
+// Only refuses a line that has any other field, which would be a setting lost.
+func (l Line) Only(names ...string) error {
+	for _, f := range l.Fields {
+		if !slices.Contains(names, f.Name) {
+			return fmt.Errorf("the replay line has the field %q, which %s does not know", f.Name, l.Runner)
+		}
+	}
+	return nil
 }
 
 // readable undoes the escapes that neither the grammar nor a quoted shell word needs.

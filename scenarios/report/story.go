@@ -176,6 +176,8 @@ func Describe(e history.Event) string {
 		return text + ", but the call is lost on the way"
 	case faults.Delay:
 		return text + ", but it times out while still on its way"
+	case faults.Conflict:
+		return text + ", but the database undoes that, to run it again"
 	case faults.Outage:
 		return text + ", but the other side is down"
 	case faults.ReadOnly:
