@@ -26,6 +26,7 @@ func TestRecordsAsPeoplePrintThem(t *testing.T) {
 	want := records{jobs: []string{"order 17", "b"}, status: map[string]history.Status{"order 17": history.Done, "b": history.Unknown}}
 	for _, text := range []string{
 		"order 17 done\nb unknown",
+		"order 17 done\rb unknown\r",
 		"\ufefforder 17 DONE\r\n\r\nb Unknown\r\n",
 		" order 17 | done\n b        | unknown\n\n",
 		"order 17|done\nb\tunknown\nb,unknown\n",

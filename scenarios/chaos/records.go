@@ -29,7 +29,7 @@ func parseRecords(output []byte) (records, error) {
 		return records{}, err
 	}
 	r, number := records{status: map[string]history.Status{}}, 0
-	for line := range strings.Lines(string(text)) {
+	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))) {
 		number++
 		if line = strings.TrimSpace(line); line == "" {
 			continue

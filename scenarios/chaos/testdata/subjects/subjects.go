@@ -171,6 +171,9 @@ var subjects = map[string]func(){
 		must(must(http.Post(api("/events"), "", strings.NewReader("job=a"))).Body.Read(make([]byte, 1)))
 	},
 	"races-in-a-file": func() {
+		if os.Getenv("ANCHOR_WORKER") == "2" {
+			time.Sleep(500 * time.Millisecond) // a slow start, which must not hide the race
+		}
 		listed("a", "")
 		if load("claimed") == "" {
 			time.Sleep(300 * time.Millisecond)
