@@ -46,17 +46,12 @@ func (d *Diagnosis) cites() (keys []protocol.Key) {
 // Diagnose is the function [Diagnose] on what the agent recalls. It changes
 // nothing. If memory cannot be read, it says so and goes by the runbook alone.
 func (a *Agent) Diagnose(ctx context.Context, alert Alert) Diagnosis {
-	var (
-		book       = a.config.Runbook
-		precedents []Precedent
-		err        error
-	)
-	if situation := alert.Situation(); situation != "" {
-		ctx, cancel := context.WithTimeout(ctx, recallTimeout)
-		defer cancel()
-		precedents, err = a.recall(ctx, situation, weighed, book.Memory.MinSimilarity)
-	}
-	d := Diagnose(book, alert, precedents)
+	return a.diagnose(alert, a.newRecaller(ctx))
+}
+
+func (a *Agent) diagnose(alert Alert, similar recaller) Diagnosis {
+	precedents, err := similar(alert.Situation())
+	d := Diagnose(a.config.Runbook, alert, precedents)
 	if err != nil {
 		d.Reasons = slices.Insert(d.Reasons, 0, fmt.Sprintf("Memory could not be read: %v.", err))
 	}

@@ -2,6 +2,7 @@ package oncall
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/anchor-harness/anchor/oncall/runbook"
@@ -35,6 +36,25 @@ type Precedent struct {
 // the text, nearest first.
 func (a *Agent) Recall(ctx context.Context, text string, limit int) ([]Precedent, error) {
 	return a.recall(ctx, text, limit, -1)
+}
+
+// recaller returns the precedents of a situation. Its results are shared: copy one before changing it.
+type recaller func(situation string) ([]Precedent, error)
+
+// newRecaller asks once for each situation, since a storm's alerts are often worded alike.
+func (a *Agent) newRecaller(ctx context.Context) recaller {
+	var asked sync.Map
+	return func(situation string) ([]Precedent, error) {
+		if situation == "" {
+			return nil, nil
+		}
+		ask, _ := asked.LoadOrStore(situation, sync.OnceValues(func() ([]Precedent, error) {
+			ctx, cancel := context.WithTimeout(ctx, recallTimeout)
+			defer cancel()
+			return a.recall(ctx, situation, weighed, a.config.Runbook.Memory.MinSimilarity)
+		}))
+		return ask.(func() ([]Precedent, error))()
+	}
 }
 
 func (a *Agent) recall(ctx context.Context, text string, limit int, minSimilarity float64) ([]Precedent, error) {

@@ -41,7 +41,10 @@ func storm(t testing.TB, target string, size int) {
 	var bodies [][]byte
 	for group := range slices.Chunk(make([]oncall.Alert, size), 25) {
 		for i := range group {
-			group[i] = rig.Alert("AdminLockedOut", "A tenant has no database", "tenant", fmt.Sprint("t", len(bodies)*25+i))
+			tenant := fmt.Sprint("t", len(bodies)*25+i)
+			// Half are worded alike, and the rest each need a recall of their own.
+			summary := []string{"A tenant", "Tenant " + tenant}[i%2] + " has no database"
+			group[i] = rig.Alert("AdminLockedOut", summary, "tenant", tenant)
 		}
 		body, err := json.Marshal(oncall.Webhook{Alerts: group})
 		require.NoError(t, err)

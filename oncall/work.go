@@ -86,8 +86,9 @@ func (a *Agent) workIncidents(ctx context.Context) error {
 	group.SetLimit(workers)
 	for began, last := a.now(), (Incident{}); ; {
 		page, err := a.due(ctx, began, last, duePage)
+		similar := a.newRecaller(ctx)
 		for _, in := range page {
-			group.Go(func() error { return a.advance(ctx, in) })
+			group.Go(func() error { return a.advance(ctx, in, similar) })
 		}
 		if len(page) < duePage {
 			return errors.Join(err, group.Wait())
@@ -96,12 +97,12 @@ func (a *Agent) workIncidents(ctx context.Context) error {
 	}
 }
 
-func (a *Agent) advance(ctx context.Context, in Incident) (err error) {
+func (a *Agent) advance(ctx context.Context, in Incident, similar recaller) (err error) {
 	a.working.Add(1)
 	defer a.working.Add(-1)
 	id := in.ID
 	if in.State == StateNew {
-		in, err = a.decide(ctx, in)
+		in, err = a.decide(ctx, in.ID, a.diagnose(in.Alert, similar))
 	}
 	if err == nil && (in.State == StateActing || in.State == StateUnknown) {
 		err = a.act(ctx, in)
@@ -114,9 +115,8 @@ func (a *Agent) advance(ctx context.Context, in Incident) (err error) {
 
 // decide stores the diagnosis before anything is sent. Memory changes, so one
 // that was made again after a crash might choose another action, and act twice.
-func (a *Agent) decide(ctx context.Context, in Incident) (Incident, error) {
-	diagnosis := a.Diagnose(ctx, in.Alert)
-	in, err := a.update(ctx, in.ID, func(in *Incident) error {
+func (a *Agent) decide(ctx context.Context, id string, diagnosis Diagnosis) (Incident, error) {
+	in, err := a.update(ctx, id, func(in *Incident) error {
 		if in.State != StateNew {
 			return nil
 		}

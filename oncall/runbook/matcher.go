@@ -26,8 +26,8 @@ func parseMatcher(text string) (Matcher, error) {
 	operator, value := parts[2], parts[3]
 	if inner, quoted := unquote(value); quoted {
 		value = inner
-	} else if strings.ContainsAny(value, `"',=`) {
-		return Matcher{}, fmt.Errorf("%q is ambiguous: give one matcher a string, with its value in double quotes", text)
+	} else if strings.ContainsAny(value, "\"'“”‘’`,=\u00a0") {
+		return Matcher{}, fmt.Errorf("%q is ambiguous: give one matcher a string, with its value in straight double quotes", text)
 	}
 	m := Matcher{text: parts[1] + operator + strconv.Quote(value), label: parts[1], negated: operator[0] == '!'}
 	if !strings.HasSuffix(operator, "~") {

@@ -46,6 +46,7 @@ func TestABadRunbookIsRefusedByLineOrKey(t *testing.T) {
 		{`['alertname="Blocked"']`, `[]`, "match: missing"},
 		{`alertname="Blocked"`, `alertname`, "is not a matcher"},
 		{`alertname="Blocked"`, `alertname=="Blocked"`, "ambiguous"},
+		{`alertname="Blocked"`, `alertname=“Blocked”`, "ambiguous"},
 		{`alertname="Blocked"`, `alertname="Blocked", team="db"`, "ambiguous"},
 		{`alertname="Blocked"`, `alertname=~"a)|(b"`, "match: error parsing regexp"},
 		{`, network = "${address}"`, ``, "args.network: missing"},
