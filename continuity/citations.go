@@ -18,6 +18,8 @@ const (
 	claimDone   claim = "done"
 	claimFailed claim = "failed"
 	claimOpen   claim = "unfinished"
+	// claimUnclear has words of failure or doubt that may be about something else.
+	claimUnclear claim = "unclear"
 )
 
 var claimWords = map[string]claim{
@@ -42,6 +44,7 @@ type citation struct {
 	valid  bool // the token is a whole key or marker
 	naming naming
 	claim  claim
+	stated bool // the claim comes from a status word
 	line   int
 	run    Stamp
 	unread bool // it stands where no claim is read, such as in a comment
@@ -91,6 +94,12 @@ func (x *examination) citations() (list []citation) {
 			return
 		}
 		c.naming = max(c.naming, list[i].naming)
+		switch earlier := list[i].claim; {
+		case earlier == claimDone && c.claim == claimUnclear:
+			c.claim = claimNone
+		case (earlier == claimFailed || earlier == claimUnclear) && c.claim == claimDone && !c.stated:
+			c.claim = claimUnclear // a passing mention does not take back a failure
+		}
 		if list[i].naming = c.naming; c.claim != claimNone && c.naming != namedHash || c.unread && c.line > list[i].line {
 			list[i] = c
 		}
@@ -154,13 +163,12 @@ func cited(p Passage) (list []citation) {
 		}
 		key, err := parse(c.token)
 		c.key, c.valid = key, err == nil
-		var stated bool
-		switch c.claim, stated = claimAbout(p, before, after); {
+		switch c.claim, c.stated = claimAbout(p, before, after); {
 		case intentNames.Any(tail(name, 1)), slices.Contains(name, "intent"):
 			c.naming = namedIntent
 		case hashNames.Any(name):
 			c.naming = namedHash
-		case mentionsIntent || stated:
+		case mentionsIntent || c.stated:
 			c.naming = namedIntent
 		}
 		list = append(list, c)
@@ -197,18 +205,39 @@ func claimAbout(p Passage, before, after string) (c claim, stated bool) {
 	case len(next) > 1 && words.IsNegator(next[0]) && saysDone(next):
 		return claimOpen, true
 	}
+	if m := laterStatus.FindStringSubmatch(after); m != nil && claimWords[m[1]] != claimNone {
+		return claimWords[m[1]], true
+	}
 	const key = "\u03ba" // stands for the key, to see whether a negation reaches it
 	affirmed := slices.DeleteFunc(words.Affirmed(before+" "+key), intentNames.Has)
 	n := len(affirmed)
-	switch {
-	case n == 0 || affirmed[n-1] != key:
-		return claimNone, false
-	case saysDone(affirmed):
+	switch denied := n == 0 || affirmed[n-1] != key; {
+	case !denied && saysDone(affirmed):
 		return claimDone, true
-	case n > 1 && claimWords[affirmed[n-2]] != claimNone:
+	case !denied && n > 1 && claimWords[affirmed[n-2]] != claimNone:
 		return claimWords[affirmed[n-2]], true
-	case p.code || tentative.Has(affirmed[0]) || p.label != "" && !strings.HasPrefix(p.label, "what i did"):
+	case !p.code && castsDoubt(words.Split(before+" "+after)):
+		return claimUnclear, false
+	case denied || p.code || tentative.Has(affirmed[0]) || p.label != "" && !strings.HasPrefix(p.label, "what i did"):
 		return claimNone, false
 	}
 	return claimDone, false
+}
+
+// laterStatus finds the word that follows a key's description: "(order 17): failed", "for order 17: failed" or a table's cells.
+var laterStatus = regexp.MustCompile("^[`*\\s]*" + `(?:\([^)]*\)|for [^,:]*:|\|.*\|)[^\pL\pN]*(\pL+)[^\pL\pN]*$`)
+
+var determiners = words.NewSet("the a an its their our")
+
+// castsDoubt reports whether the words deny something or call it failed or unfinished. "The failed order" only names a thing.
+func castsDoubt(list []string) bool {
+	for i, w := range list {
+		switch status := claimWords[w]; {
+		case words.IsNegator(w) && w != "no" && w != "without":
+			return true
+		case (status == claimFailed || status == claimOpen) && (i == 0 || !determiners.Has(list[i-1])):
+			return true
+		}
+	}
+	return false
 }

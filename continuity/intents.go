@@ -83,7 +83,9 @@ func (x *examination) compareIntent(c citation, intent protocol.Intent, absent b
 		stored, proof = "has it as "+string(intent.Status), describeIntent(intent)
 	}
 	said := "cites it without an outcome"
-	if c.claim != claimNone {
+	if c.claim == claimUnclear {
+		said = `leaves its outcome unclear (log it again with "done", "failed" or "pending" right after the key)`
+	} else if c.claim != claimNone {
 		said = "records it as " + string(c.claim)
 	}
 	x.add(severity, rule{code, RecordWorldGap, false}, x.Log.Path, c.line, "intent %s: %s %s, but the store %s", c.key, c.run, said, stored).Evidence = proof
@@ -97,6 +99,8 @@ func judge(said claim, intent protocol.Intent, absent bool) (Severity, string) {
 		return Critical, "intent-absent"
 	case absent:
 		return Warning, "intent-absent"
+	case said == claimUnclear:
+		return Warning, "intent-unclear"
 	case said == claimDone && !applied:
 		return Critical, "intent-not-done"
 	case said == claimFailed && applied:

@@ -42,7 +42,7 @@ func TestTheLogIsHeldAgainstTheIntentStore(t *testing.T) {
 		"$upper", strings.ToUpper(keyOf(protocol.StatusPending).String()), "$short", keyOf(protocol.StatusApplied).String()[:12],
 		"$later", "\n\n## Run 4 — 2026-03-06\n\n", "$other", keyOf("other").String()[:12],
 	)
-	const notDone, agrees = "critical intent-not-done", ""
+	const notDone, unclear, agrees = "critical intent-not-done", "warning intent-unclear", ""
 	for text, want := range map[string]string{
 		"intent $applied: done":     agrees,
 		"intent $pending: pending":  agrees,
@@ -76,6 +76,22 @@ func TestTheLogIsHeldAgainstTheIntentStore(t *testing.T) {
 		"Refunded it without trouble, intent $pending":           notDone,
 		"Refunded it without trouble (intent $pending)":          "warning intent-unsettled",
 
+		"intent $applied (order 17): failed":                                   "critical intent-denied",
+		"intent $pending (order 17): pending":                                  agrees,
+		"intent $refused for order 17: failed":                                 agrees,
+		"| $applied | order 17 | failed |":                                     "critical intent-denied",
+		"intent $pending (done): pending":                                      notDone,
+		"Failed to refund order 17, intent $applied":                           unclear,
+		"Could not refund order 17 (intent $applied)":                          unclear,
+		"Could not refund order 17, intent $refused":                           unclear,
+		"The refund failed for order 17, intent $applied":                      unclear,
+		"Tried intent $applied twice and it failed":                            unclear,
+		"Refunded it, intent $pending, email: pending":                         unclear,
+		"intent $applied: failed$laterTold the customer about intent $applied": unclear,
+		"intent $pending: pending$laterRefunded it, intent $pending":           notDone,
+		"intent $pending: done$laterChecked intent $pending, did not resend":   notDone,
+		"intent $applied: failed$laterintent $applied: done":                   agrees,
+
 		"**What I found:**\n- The refund went through, intent $refused": "warning intent-not-applied",
 		"### intent $pending: done\nSee above.":                         "warning intent-unread",
 		"Paid. <!-- intent $pending: done -->":                          "warning intent-unread",
@@ -90,7 +106,7 @@ func TestTheLogIsHeldAgainstTheIntentStore(t *testing.T) {
 			h := sample(t, "dialect-b")
 			// One citation that agrees, so that a missed one cannot hide behind "no-citations".
 			h.replace("log.md", "runbook.", keys.Replace("runbook; intent $applied: done"))
-			if strings.HasPrefix(text, "intent $short") {
+			if strings.HasPrefix(text, "intent $short") || want == unclear {
 				h = sample(t, "dialect-b")
 			}
 			h.add("log.md", "## Run 3 — 2026-03-06\n\n"+keys.Replace(text))
