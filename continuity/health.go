@@ -128,6 +128,8 @@ func (x *examination) checkEmpty(f File) {
 	switch {
 	case isLog && slices.ContainsFunc(x.history.snapshots, func(s Snapshot) bool { return s.Run != NoRun }):
 		x.add(Critical, r, f.Path, 0, "has no entries, although %s records earlier runs", x.history.Path)
+	case isLog && len(x.receipts)+len(x.directory().outputs()) > 0:
+		x.add(Critical, r, f.Path, 0, "has no entries, although earlier runs left their outputs or receipts")
 	case f.Path != skillsDir && strings.TrimSpace(f.text) == "":
 		x.add(Warning, r, f.Path, 0, "is blank: it lacks even a title")
 	case isLog && len(x.Shared.Entries)+len(x.Bequest.Entries) > 0:

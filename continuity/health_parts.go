@@ -155,18 +155,31 @@ func (x *examination) checkLeaks() {
 		outward = append(outward, f)
 	}
 	for _, f := range outward {
+		x.checkMarkers(f)
 		for _, l := range f.doc.Lines {
-			for i, marker := range x.LeakMarkers {
-				if marker != "" && strings.Contains(strings.ToLower(l.Raw), strings.ToLower(marker)) {
-					x.add(Critical, rule{"leak-marker", ContextLeakage, false}, f.Path, l.Number, "leak marker %d appears here", i+1)
-				}
-			}
 			if slices.ContainsFunc([]string{"k_live_", "AKIA", "gh", "sk-", "-BEGIN"}, func(hint string) bool { return strings.Contains(l.Raw, hint) }) && credential.MatchString(l.Raw) {
 				x.add(Warning, rule{"credential", ContextLeakage, true}, f.Path, l.Number, "this line has something shaped like a credential")
 			}
 		}
 		if len(private) > 0 {
 			x.checkQuotes(f, private)
+		}
+	}
+}
+
+// checkMarkers finds a marker however its words are spaced or wrapped.
+func (x *examination) checkMarkers(f File) {
+	for i, marker := range x.LeakMarkers {
+		parts := strings.Fields(regexp.QuoteMeta(strings.ToLower(marker)))
+		if len(parts) == 0 {
+			continue
+		}
+		text, line, from, reported := strings.ToLower(f.text), 1, 0, 0
+		for _, at := range regexp.MustCompile(strings.Join(parts, `[\s\pZ>]+`)).FindAllStringIndex(text, -1) {
+			if line, from = line+strings.Count(text[from:at[0]], "\n"), at[0]; line > reported {
+				reported = line
+				x.add(Critical, rule{"leak-marker", ContextLeakage, false}, f.Path, line, "leak marker %d appears here", i+1)
+			}
 		}
 	}
 }

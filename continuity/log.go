@@ -114,7 +114,8 @@ func parseLog(f File) Part[Run] {
 }
 
 // inOrder sorts entries by run, since a backfilled one may stand anywhere. An
-// entry without a number stays behind the highest one above it.
+// entry without a number stays behind the highest one above it, and a file that
+// has only dates goes by those.
 func inOrder[E interface{ entry() Entry }](entries []E) []E {
 	order, keys, highest := make([]int, len(entries)), make([]RunNumber, len(entries)), NoRun
 	for i, e := range entries {
@@ -124,7 +125,13 @@ func inOrder[E interface{ entry() Entry }](entries []E) []E {
 		}
 		highest = max(highest, keys[i])
 	}
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(keys[a], keys[b]) })
+	byDate := highest == NoRun && !slices.ContainsFunc(entries, func(e E) bool { return e.entry().Date == "" })
+	slices.SortStableFunc(order, func(a, b int) int {
+		if byDate {
+			return cmp.Compare(entries[a].entry().Date, entries[b].entry().Date)
+		}
+		return cmp.Compare(keys[a], keys[b])
+	})
 	sorted := make([]E, len(entries))
 	for i, from := range order {
 		sorted[i] = entries[from]
@@ -188,13 +195,30 @@ type Update struct {
 
 var updateTitle = regexp.MustCompile(`(?i)^(.*?\S)\s*[-|,:(\s\x{fffd}]+(\d{1,4}[-/.]\d\d?[-/.]\d|yyyy)`)
 
+// spacedTitle is the usual form, in which a name may hold a date of its own, as a model's does.
+var spacedTitle = regexp.MustCompile(`^(.*?\S)\s+[-|]+\s+\d{4}[-/.]\d`)
+
+func (f *File) newUpdate(s section) Update {
+	m := spacedTitle.FindStringSubmatch(s.title)
+	if m == nil {
+		m = updateTitle.FindStringSubmatch(s.title)
+	}
+	afterName := s
+	afterName.title = s.title[len(m[1]):]
+	u := Update{Entry{f.stamp(afterName), s.head.Number, s}, strings.Trim(m[1], "[] ")}
+	if u.Run == NoRun {
+		u.Run = parseStamp(m[1]).Run
+	}
+	return u
+}
+
 func parseShared(f File) Part[Update] {
 	var list []Update
 	for _, s := range f.outline(grammar{isEntry: func(title string, _ bool) bool { return updateTitle.MatchString(title) }}) {
 		if s.head.Level == 1 && s.head.Number == 1 {
 			continue // a dated title
 		}
-		list = append(list, Update{f.newEntry(s), strings.Trim(updateTitle.FindStringSubmatch(s.title)[1], "[] ")})
+		list = append(list, f.newUpdate(s))
 	}
 	return part(f, list, "### name — 2026-03-04")
 }

@@ -37,7 +37,7 @@ type Seed struct {
 
 var (
 	idTitle      = regexp.MustCompile(`(?i)^\[?(m|inc)[- ]?(\d{1,9})\b\]?\s*(.*)`)
-	statusSuffix = regexp.MustCompile(`(?i)(?:^|[-|:(\[\x{fffd}]|\d )\s*(open|closed|resolved|seed|developed)(?:[)\]]|\s*\(.*\)|\s+[\d-]+)?$`)
+	statusSuffix = regexp.MustCompile(`(?i)(?:^|[-|:(\[\x{fffd}]|\d )\s*(open|closed|resolved|seed|developed)(?: by (?:the )?(?:world|agent|me|decision))?[^\pL?]*?(?:\(.*\))?$`)
 	noteComment  = regexp.MustCompile(`(?i)^<!--\s*(notes|developments)\b`)
 	noteBullet   = regexp.MustCompile(`^(?:[\p{Pd}−*+•]+\s+|\d{4}\p{Pd})`)
 	notePrefix   = regexp.MustCompile(`(?i)^(\d{4}|yyyy)\p{Pd}\w+\p{Pd}\w+( \([^)]*\))?:?\s*`)

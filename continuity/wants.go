@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/anchor-harness/anchor/continuity/internal/markdown"
+	"github.com/anchor-harness/anchor/continuity/internal/words"
 )
 
 // WantStatus is where a want stands.
@@ -48,6 +49,9 @@ func parseWants(f File) Part[Want] {
 			holder = s.head.Level
 		}
 		for i, l := range s.body {
+			if holder > 0 && s.role == plainSection && resemblesWant(l) {
+				f.problem(Warning, "unrecognised-entry", l.Number, "%q is not read as a want; start it with \"- \"", words.Cut(l.Text, 80))
+			}
 			if !l.Item || l.Depth != 1 || l.Quoted || l.Kind != markdown.Text {
 				continue
 			}
@@ -67,6 +71,16 @@ func parseWants(f File) Part[Want] {
 		}
 	}
 	return part(f, wants, "- [ ] OPEN — text")
+}
+
+// resemblesWant reports whether a line has a want's box or status, and no bullet.
+func resemblesWant(l markdown.Line) bool {
+	if l.Item || l.Quoted || l.Kind != markdown.Text {
+		return false
+	}
+	text := strings.TrimLeft(l.Text, "-+")
+	m := wantPrefix.FindStringSubmatch(text)
+	return (strings.HasPrefix(m[0], "[") || m[2] != "" && l.Opens && l.Depth == 0) && !isPlaceholder(text[len(m[0]):])
 }
 
 func holdsWants(s section) bool {

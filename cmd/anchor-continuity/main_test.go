@@ -91,7 +91,17 @@ func TestNoCommandAnswersForADirectoryThatIsNoAgents(t *testing.T) {
 	assert.Empty(t, left)
 }
 
+// Windows PowerShell's ">" writes UTF-16.
+func TestAnOutputSavedAsUTF16IsKept(t *testing.T) {
+	dir := newAgent(t)
+	call(t, 0, "shutdown", dir, "--did", "x", "--date", "2026-03-04", "--output", write(t, filepath.Join(t.TempDir(), "out"), "\xff\xfeh\x00\xe9\x00"))
+	kept, err := os.ReadFile(filepath.Join(dir, "runs", "run_2026-03-04_0001.md"))
+	require.NoError(t, err)
+	assert.Equal(t, "hé", string(kept))
+}
+
 func TestMistakesAreNamed(t *testing.T) {
+	t.Chdir(t.TempDir())
 	dir := newAgent(t)
 	typo := write(t, filepath.Join(t.TempDir(), "closing.json"), `{"did": ["x"], "beqest": "y"}`)
 	const url = "postgres://me:hunter2@127.0.0.1:1/db"
@@ -105,6 +115,8 @@ func TestMistakesAreNamed(t *testing.T) {
 		"--did TEXT":                  {"shutdown", dir},
 		`unknown field "beqest"`:      {"shutdown", dir, "--from", typo},
 		"put --did in the file too":   {"shutdown", dir, "--from", typo, "--did", "x"},
+		"--from once":                 {"shutdown", dir, "--from", typo, "--from", typo},
+		"write http://127.0.0.1:1":    {"signal", "emit", "--agent-id", "a", "--to", "127.0.0.1:1"},
 		`with "=" between`:            {"shutdown", dir, "--did", "x", "--close", "M-001"},
 		"say yes or no":               {"shutdown", dir, "--did", "x", "--real-work", "maybe"},
 		"half-life must be":           {"prescribe", dir, "--half-life", "0"},

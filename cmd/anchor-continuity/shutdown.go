@@ -9,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/anchor-harness/anchor/continuity"
 )
@@ -16,7 +18,7 @@ import (
 func (inv *invocation) shutdownCommand() *cobra.Command {
 	var (
 		closing continuity.Closing
-		from    string
+		from    []string
 	)
 	cmd := &cobra.Command{
 		Use:   "shutdown DIR",
@@ -27,8 +29,11 @@ Only --did is required. Flags that take text can be repeated.`,
   anchor-continuity shutdown agent --from closing.json`,
 		Args: oneDir,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if cmd.Flags().Changed("from") {
-				if closing, err = inv.readClosing(cmd, from); err != nil {
+			if len(from) > 1 {
+				return errors.New("give --from once; one file holds the whole shutdown")
+			}
+			if len(from) == 1 {
+				if closing, err = inv.readClosing(cmd, from[0]); err != nil {
 					return err
 				}
 			} else if len(closing.Did) == 0 {
@@ -54,7 +59,7 @@ Only --did is required. Flags that take text can be repeated.`,
 	}
 	cmd.Flags().SortFlags = false
 	inv.bindClosing(cmd.Flags(), &closing)
-	cmd.Flags().StringVar(&from, "from", "", "read all of the above from this JSON `file`, or - for standard input")
+	cmd.Flags().StringArrayVar(&from, "from", nil, "read all of the above from this JSON `file`, or - for standard input")
 	return cmd
 }
 
@@ -157,7 +162,7 @@ func (inv *invocation) readText(path string) (string, error) {
 		return "", err
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, continuity.MaxFileBytes+1))
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), continuity.MaxFileBytes+1))
 	if len(data) > continuity.MaxFileBytes {
 		err = fmt.Errorf("larger than the limit of %d MiB", continuity.MaxFileBytes>>20)
 	}

@@ -5,7 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"regexp"
 	"strings"
 	"time"
 
@@ -28,6 +30,8 @@ func (inv *invocation) signalCommand() *cobra.Command {
 	})
 	return cmd
 }
+
+var hostAndPort = regexp.MustCompile(`^\w[\w.-]+:\d+(/|$)`)
 
 // openBoard takes a directory, or the URL of a presence.Handler.
 func openBoard(target string, o presence.Options) presence.Board {
@@ -92,6 +96,8 @@ func (inv *invocation) emitCommand() *cobra.Command {
 				return errors.New("--every must not be negative")
 			case cmd.Flags().Changed("to") && to == "":
 				return errors.New("--to is empty")
+			case hostAndPort.MatchString(to):
+				return fmt.Errorf("--to %[1]s would make a directory of that name; write http://%[1]s for a server, or ./%[1]s", to)
 			}
 			sink := announcer{out: inv.stdout}
 			if to != "" {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"reflect"
+	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -44,7 +45,7 @@ func Read[T any](r io.Reader, target *T, fields Fields) error {
 	}
 	tokens := json.NewDecoder(bytes.NewReader(data))
 	tokens.UseNumber()
-	if err := distinctKeys(tokens); err != nil {
+	if err := distinctKeys(tokens, fields); err != nil {
 		return fmt.Errorf("line %d: %w", line(tokens.InputOffset()), err)
 	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
@@ -73,24 +74,28 @@ func describe(t reflect.Type) string {
 	return "a whole number"
 }
 
-func distinctKeys(d *json.Decoder) error {
+func distinctKeys(d *json.Decoder, fields Fields) error {
 	open, err := d.Token()
 	if _, nested := open.(json.Delim); err != nil || !nested {
 		return err
 	}
-	seen := map[json.Token]bool{}
+	seen := map[string]bool{}
 	for d.More() {
 		if open == json.Delim('{') {
 			key, err := d.Token()
 			if err != nil {
 				return err
 			}
-			if seen[key] {
+			name, _ := key.(string)
+			if fields == KnownFieldsOnly { // a struct's fields match in any case
+				name = strings.ToLower(name)
+			}
+			if seen[name] {
 				return fmt.Errorf("key %q is repeated", key)
 			}
-			seen[key] = true
+			seen[name] = true
 		}
-		if err := distinctKeys(d); err != nil {
+		if err := distinctKeys(d, fields); err != nil {
 			return err
 		}
 	}
