@@ -90,6 +90,20 @@ type object struct {
 	members map[string]json.RawMessage
 }
 
+// refuseRepeats looks in the object's text for a known field that stands twice, since readers differ on which counts.
+func (o object) refuseRepeats(text []byte) {
+	d, seen := json.NewDecoder(bytes.NewReader(text)), map[string]int{}
+	_, err := d.Token()
+	for err == nil && d.More() {
+		key, _ := d.Token() // the text is known to be an object
+		name, _ := key.(string)
+		if seen[name]++; seen[name] == 2 && slices.Contains(knownNames, name) {
+			o.errors.add(o.prefix+name, "is repeated")
+		}
+		err = d.Decode(new(json.RawMessage))
+	}
+}
+
 func (d *decoder) document(data []byte) (object, bool) {
 	root := object{decoder: d}
 	if len(data) > MaxSignalBytes {
@@ -107,7 +121,11 @@ func (d *decoder) document(data []byte) (object, bool) {
 	} else if err != nil || root.members == nil {
 		d.errors.add("", "must be a JSON object")
 	}
-	return root, len(d.errors) == 0
+	if len(d.errors) > 0 {
+		return root, false
+	}
+	root.refuseRepeats(data)
+	return root, true
 }
 
 func field[T any](o object, name string, needed bool, want string) (value T, ok bool) {
@@ -127,8 +145,13 @@ func field[T any](o object, name string, needed bool, want string) (value T, ok 
 }
 
 func (o object) object(name string, needed bool) (object, bool) {
+	text := o.members[name]
 	members, ok := field[map[string]json.RawMessage](o, name, needed, "an object")
-	return object{o.decoder, o.prefix + name + ".", members}, ok
+	inner := object{o.decoder, o.prefix + name + ".", members}
+	if ok {
+		inner.refuseRepeats(text)
+	}
+	return inner, ok
 }
 
 // rfc3339 rules out what time.Parse forgives, such as a one-digit hour.

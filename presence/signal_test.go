@@ -114,3 +114,11 @@ func TestRoundTripKeepsUnstatedApartFromFalseAndZero(t *testing.T) {
 		require.Equal(t, s, back)
 	})
 }
+
+// Readers differ on which value of a repeated key counts.
+func TestARepeatedFieldIsInvalid(t *testing.T) {
+	for old, want := range map[string]string{`"agent_id"`: "agent_id", `"status"`: "presence.status", `"session_id"`: "continuity.session_id"} {
+		_, _, err := presence.Parse([]byte(strings.Replace(full, old, old+`:"other",`+old, 1)))
+		assert.EqualError(t, err, "invalid signal: "+want+": is repeated")
+	}
+}
