@@ -95,6 +95,8 @@ func (s *search) vet(o *outcome) {
 		o.Records.Jobs, o.Jobs, o.Ledger = nil, nil, nil
 	case o.Effects == 0:
 		o.doubts = append(o.doubts, "the clean run had no effect"+o.clues)
+	case o.Verdict == check.Inconclusive && o.Failures > 0 && len(o.doubts) == 0:
+		o.doubts = append(o.doubts, o.reasons()[0]+"; a job that is meant to fail is declared as 0 under [jobs] in anchor.toml")
 	case s.DB != "" && !reached(func(step faults.Step) bool { return step.Seam == faults.Store }):
 		o.doubts = append(o.doubts, "the clean run made no SQL call, so those probably went elsewhere; the command must connect to $DATABASE_URL")
 	}

@@ -52,7 +52,7 @@ func (s *search) fixDuplicate(o *outcome, job string) string {
 	honoursKeys := cmp.Or(s.Provider.Kind, plain) != plain
 	switch {
 	case len(effects) < 2:
-		return "this is a job or a kind of effect that the clean run did not have; send the same request after a restart, under the same name"
+		return "this is a job, an amount or a kind of effect that the clean run did not have; send the same request after a restart, under the same name"
 	case honoursKeys && effects[0].Key == "":
 		return "send an Idempotency-Key that is derived from the job, so that every attempt has the same one"
 	case honoursKeys && effects[0].Key != effects[1].Key:

@@ -21,6 +21,8 @@ type job struct {
 	withdrawn []string
 	// want is above 1 for a name that the harness guessed, and that different requests go by.
 	want int
+	// amount is that of its effects, if they all have the same in every clean run.
+	amount int64
 	// random says that the name differs from run to run.
 	random bool
 }
@@ -62,6 +64,11 @@ func seenJobs(declared map[string]int, done deeds, read *records) []job {
 		if e.State == provider.Cancelled {
 			j.withdrawn = append(j.withdrawn, e.Kind)
 			continue
+		}
+		if len(j.kinds) == 0 {
+			j.amount = e.Amount
+		} else if j.amount != e.Amount {
+			j.amount = 0
 		}
 		if !slices.Contains(j.kinds, e.Kind) {
 			j.kinds = append(j.kinds, e.Kind)
@@ -111,7 +118,7 @@ func (x *expectation) match(declared map[string]int, done deeds, read *records) 
 			want = max(1, j.want)
 		}
 		add := func(id, kind string) {
-			m.Jobs = append(m.Jobs, subject.Job{ID: id, Kind: kind})
+			m.Jobs = append(m.Jobs, subject.Job{ID: id, Kind: kind, Amount: j.amount})
 			if m.Records.Jobs = append(m.Records.Jobs, subject.Record{Status: status}); want != 1 {
 				m.Want[id] = want
 			}
@@ -182,14 +189,18 @@ func (x *expectation) rename(seen []job, read *records) []job {
 	return jobs
 }
 
-// compare marks the jobs whose names another clean run did not have.
+// compare stops expecting the names and amounts that another clean run did not have.
 func (x *expectation) compare(other []job) {
-	names := map[string]bool{}
+	amounts := map[string]int64{}
 	for _, j := range other {
-		names[j.name] = true
+		amounts[j.name] = j.amount
 	}
 	for i := range x.jobs {
-		x.jobs[i].random = x.jobs[i].random || !names[x.jobs[i].name]
+		j := &x.jobs[i]
+		amount, named := amounts[j.name]
+		if j.random = j.random || !named; amount != j.amount {
+			j.amount = 0
+		}
 	}
 }
 

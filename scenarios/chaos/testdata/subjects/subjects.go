@@ -106,6 +106,19 @@ var subjects = map[string]func(){
 		}
 		crashOn(post(name, name))
 	},
+	"forgets-amount": func() {
+		amount := "1"
+		if first("priced") {
+			amount = "2500"
+		}
+		must(send(http.MethodPost, api("/effects"), "a", `{"job":"a","amount":`+amount+`}`))
+	},
+	"random-amount": func() {
+		if first("priced") {
+			store("amount", fmt.Sprint(time.Now().UnixNano()))
+		}
+		must(send(http.MethodPost, api("/effects"), "a", `{"job":"a","amount":`+load("amount")+`}`))
+	},
 	"two-steps": func() { step("a", "charge"); step("a", "email") },
 	"skips-a-step": func() {
 		if first("charged") {
