@@ -28,6 +28,8 @@ type journal struct {
 	Staged bool `json:"staged"`
 	// Before is the hash of the file that Step replaces. It shows when the staged file was deleted, not renamed.
 	Before string `json:"before,omitempty"`
+	// Added is the start of a line that Step adds. It shows the same when the file has been edited too.
+	Added []byte `json:"added,omitempty"`
 
 	steps []step
 }
@@ -119,6 +121,9 @@ func (d directory) take(j *journal, s step) error {
 	file := d.staging(s.name)
 	if j.Staged && !file.waiting() {
 		if now, _, _ := readBytes(file.target); hashOf(string(now)) != j.Before {
+			if !s.optional && !bytes.Contains(now, j.Added) { // or the new text was taken out again, so do not put it back
+				return d.setAside(j, s, fmt.Errorf("%s: it was edited meanwhile, and lacks the new text", s.name))
+			}
 			j.Receipt.Files = append(j.Receipt.Files, s.name)
 			return nil
 		}
@@ -131,7 +136,7 @@ func (d directory) take(j *journal, s step) error {
 		if err := file.write(next); err != nil {
 			return err
 		}
-		j.Staged, j.Before = true, hashOf(string(old))
+		j.Staged, j.Before, j.Added = true, hashOf(string(old)), addedLine(old, next)
 		if err := d.save(j); err != nil {
 			return err
 		}
@@ -142,6 +147,23 @@ func (d directory) take(j *journal, s step) error {
 		}
 	}
 	return fmt.Errorf("another program keeps changing %s", s.name)
+}
+
+// addedLine returns up to 200 bytes of the first line of next that old does not have.
+func addedLine(old, next []byte) []byte {
+	if bytes.HasSuffix(old, []byte("\n")) && bytes.HasPrefix(next, old) { // the files that grow large only grow at the end
+		old, next = nil, next[len(old):]
+	}
+	had := map[string]bool{"": true}
+	for line := range bytes.Lines(old) {
+		had[string(bytes.TrimSpace(line))] = true
+	}
+	for line := range bytes.Lines(next) {
+		if line = bytes.TrimSpace(line); !had[string(line)] {
+			return line[:min(len(line), 200)]
+		}
+	}
+	return nil
 }
 
 const unappliedPattern = "unapplied-run-*.json"

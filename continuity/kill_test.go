@@ -2,6 +2,7 @@ package continuity
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -168,6 +169,18 @@ func TestTextThatNoLongerFitsIsSetAside(t *testing.T) {
 	assert.Contains(t, h.read(names[0]), everything.Notes[0].Text)
 	assert.Contains(t, h.read("bequest.md"), everything.Bequest)
 	assert.Contains(t, codes(h.health(HealthOptions{})), "warning unapplied-text")
+}
+
+// A missing staged file and a changed target usually mean that the rename took place.
+func TestAStagedFileThatWasTidiedAwayIsNotTakenForDone(t *testing.T) {
+	for point := 1; point <= 7; point++ { // up to the log's rename
+		h := sample(t, "dialect-b")
+		require.True(t, h.start(did("Worth keeping."), 3+point)())
+		h.remove(".log.md.staged")
+		h.write("log.md", byHand+h.read("log.md"))
+		kept := strings.Join(h.load().unapplied(), "")
+		assert.Equal(t, 1, strings.Count(h.read(cmp.Or(kept, "log.md")), "Worth keeping."), "point %d", point)
+	}
 }
 
 func TestADamagedJournalIsReportedAndKept(t *testing.T) {
