@@ -181,3 +181,31 @@ func TestMaintainLogsFailuresButNotItsOwnEnd(t *testing.T) {
 	assert.Equal(t, 1, strings.Count(log.String(), "sweep failed"))
 	assert.Contains(t, log.String(), errDown.Error())
 }
+
+// expiring has this many expired memories, and takes a second for each page of them.
+type expiring struct {
+	*rig
+	left int
+	stop func()
+}
+
+func (e *expiring) Decay(_ context.Context, limit int) (int, error) {
+	n := min(limit, e.left)
+	e.left -= n
+	e.pass(time.Second)
+	e.stop()
+	return n, nil
+}
+
+func TestMaintainDecaysPageAfterPageUntilTheNextSweepIsDue(t *testing.T) {
+	for expired, left := range map[int]int{2500: 0, 3000: 0, 70_000: 10_000} {
+		r := newRig(t, provable)
+		ctx, stop := context.WithCancel(t.Context())
+		store, began := &expiring{rig: r, left: expired, stop: stop}, r.now
+		r.config.Store = store
+		engine, _ := r.start()
+		require.ErrorIs(t, engine.Maintain(ctx, time.Minute), context.Canceled)
+		assert.Equal(t, left, store.left)
+		assert.Equal(t, time.Minute+time.Duration(min(60, expired/1000+1))*time.Second, r.now.Sub(began))
+	}
+}

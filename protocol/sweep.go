@@ -77,11 +77,20 @@ func (e *Engine) Maintain(ctx context.Context, interval time.Duration) error {
 	}
 	for {
 		_, sweepErr := e.Sweep(ctx)
-		_, decayErr := e.config.Store.Decay(ctx, decayPage)
-		if err := errors.Join(sweepErr, decayErr); err != nil && ctx.Err() == nil {
+		if err := errors.Join(sweepErr, e.decay(ctx, interval)); err != nil && ctx.Err() == nil {
 			e.config.Logger.WarnContext(ctx, "sweep failed", "error", err)
 		}
 		if err := e.config.Clock.Sleep(ctx, interval); err != nil {
+			return err
+		}
+	}
+}
+
+// decay goes on while there is more, but no longer than the next sweep should wait.
+func (e *Engine) decay(ctx context.Context, limit time.Duration) error {
+	for began := e.config.Clock.Now(); ; {
+		n, err := e.config.Store.Decay(ctx, decayPage)
+		if err != nil || n < decayPage || e.config.Clock.Now().Sub(began) >= limit {
 			return err
 		}
 	}
