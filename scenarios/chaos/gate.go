@@ -100,6 +100,9 @@ func (w *worker) Leave(step faults.Step, fault faults.Kind, outcome faults.Outco
 			late = r.injector.Decide(w.name, withWork(step), r.now())
 		}
 	}
+	if dead := call.process == nil || call.process != w.process || w.killed; dead {
+		news = step.Writes && !idle(outcome) // what a dead process's call only read, nobody heard
+	}
 	if slices.Contains(workKinds, late) {
 		fault = late
 	}

@@ -95,3 +95,17 @@ func TestAServerThatKeepsCrashingIsStuck(t *testing.T) {
 	script := `mkdir "$STATE_DIR/lock" && exec ` + subjectInShell("drops-job")
 	searched(t, "", serving, withRecords, only(faults.KillAfter), command("sh", "-c", script)).require(t, "stuck")
 }
+
+func TestASearchInWhichEveryRunHangsStopsEarly(t *testing.T) {
+	t.Parallel()
+	s := &search{Options: optionsFor(t, "", command("sleep", "600")), dir: t.TempDir(), lanes: 4}
+	s.Settle = 20 * time.Millisecond
+	attempts := make([]attempt, 100)
+	for i := range attempts {
+		attempts[i].plan = faults.Plan{{Kind: faults.KillAfter, Step: "POST /effects"}}
+	}
+	tally := newTally(s)
+	_, err := s.level(t.Context(), tally, attempts, 1)
+	require.ErrorIs(t, err, errOverdue)
+	assert.Less(t, tally.tried, maxOverdue+s.lanes)
+}

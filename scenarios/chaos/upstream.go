@@ -58,7 +58,7 @@ func (u upstream) Do(call httpproxy.Call, _ faults.Kind) (httpproxy.Reply, error
 	if kind, ok := u.effectKind(call); ok {
 		return u.act(call, kind)
 	}
-	response, err := u.send(call)
+	response, err := u.send(call) //nolint:bodyclose // the proxy closes it
 	if err != nil {
 		return httpproxy.Reply{}, err
 	}
@@ -89,7 +89,7 @@ func (u upstream) send(call httpproxy.Call) (*http.Response, error) {
 
 func (u upstream) act(call httpproxy.Call, kind string) (httpproxy.Reply, error) {
 	call.Header.Del("Accept-Encoding") // the reply must be readable here
-	response, err := u.send(call)
+	response, err := u.send(call)      //nolint:bodyclose // the proxy closes it
 	if err != nil {
 		return httpproxy.Reply{}, err
 	}
