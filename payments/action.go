@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"time"
 
 	"github.com/stripe/stripe-go/v85"
@@ -29,6 +30,7 @@ func (r *Refunds) action() protocol.Action[Request, Refund] {
 		Execute:  r.execute,
 		Verify:   r.verify,
 		Remember: r.remember,
+		Vouch:    vouch,
 		Provider: protocol.Guarantees{
 			KeyLifetime: cmp.Or(r.config.KeyLifetime, 24*time.Hour),
 			Landing:     cmp.Or(r.config.Landing, time.Hour),
@@ -111,13 +113,21 @@ func (r *Refunds) verify(ctx context.Context, call protocol.Call[Request]) (evid
 	return evidence, nil
 }
 
+// vouch takes an operator's word only that the refund that was asked for has succeeded.
+func vouch(request Request, given Refund) (Refund, error) {
+	refund := Refund{ID: given.ID, Amount: request.Amount, Currency: request.Currency, Status: Succeeded}
+	if cmp.Or(given.Amount, refund.Amount) != refund.Amount || !strings.EqualFold(cmp.Or(given.Currency, refund.Currency), refund.Currency) ||
+		cmp.Or(given.Status, Succeeded) != Succeeded {
+		return Refund{}, fmt.Errorf("rule applied only once a refund of %d (%s minor units) has succeeded", refund.Amount, refund.Currency)
+	}
+	return refund, nil
+}
+
 func (r *Refunds) remember(request Request, effect protocol.Effect[Refund]) protocol.Records {
 	refund := effect.Result
-	// An operator who rules that the refund was made need not describe it.
-	refund.Amount, refund.Currency = cmp.Or(refund.Amount, request.Amount), cmp.Or(refund.Currency, request.Currency)
 	resource := OutstandingResource(request.Charge)
 	if !effect.Provisional {
-		resource, refund.Status = RefundedResource(request.Charge), cmp.Or(refund.Status, Succeeded)
+		resource = RefundedResource(request.Charge)
 	}
 	records := protocol.Records{
 		Add: map[string]int64{resource: refund.Amount},

@@ -318,3 +318,29 @@ func TestABadConfigIsRefused(t *testing.T) {
 	_, err := r.Webhook(" \n")
 	require.ErrorIs(t, err, protocol.ErrInvalid)
 }
+
+func TestAnOperatorCanVouchOnlyForTheRefundThatWasAskedFor(t *testing.T) {
+	for result, accepted := range map[string]bool{
+		``: true, `{"id":"re_77","amount":2500,"currency":"USD","status":"succeeded"}`: true,
+		`{"status":"pending"}`: false, `{"status":"failed"}`: false, `{"amount":-9}`: false, `{"currency":"eur"}`: false,
+	} {
+		r := newRig(t)
+		r.intercept(http.MethodPost, 1, answer(500, `{"error": {"type": "api_error"}}`))
+		_, _ = r.refund("a")
+		r.sweepAfter(2 * time.Hour)
+		_, err := protocol.Resolve(t.Context(), r.store, protocol.Decision{
+			Key: keyOf("a"), Version: r.intent("a").Version, Ruling: protocol.RulingApplied, Operator: "on-call", Reason: "asked Stripe", Result: []byte(result),
+		})
+		require.NoError(t, err)
+
+		refund, err := r.refund("a")
+		if accepted {
+			require.NoError(t, err, result)
+			assert.Equal(t, Refund{ID: refund.ID, Amount: 2500, Currency: "usd", Status: Succeeded}, refund)
+			assert.EqualValues(t, 2500, r.books("a").refunded)
+		} else {
+			require.ErrorIs(t, err, protocol.ErrEscalated, result)
+			assert.Equal(t, books{status: protocol.StatusEscalated}, r.books("a"))
+		}
+	}
+}

@@ -23,6 +23,10 @@ type Action[Req, Res any] struct {
 	// Remember says what to commit beside an effect. It is optional, may be
 	// called many times, and must depend only on its arguments.
 	Remember func(request Req, effect Effect[Res]) Records
+	// Vouch checks and completes the result that an operator gives with the ruling
+	// applied, which is zero if they give none. An error sends the intent back to
+	// them. It is optional, and must depend only on its arguments.
+	Vouch func(request Req, given Res) (Res, error)
 	// Same reports whether two requests agree in their business fields. By
 	// default every stored field counts.
 	Same func(stored, given Req) bool

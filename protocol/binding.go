@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-var errBadResult = errors.New("the stored result does not fit the action's type")
+var errBadResult = errors.New("the stored result does not fit the action")
 
 // steps is one intent's action with the types erased, so that the state machine
 // is not generic and a sweep can run every kind.
@@ -17,6 +17,7 @@ type steps interface {
 	execute(ctx context.Context, in *Intent) (Receipt, error)
 	verify(ctx context.Context, in *Intent) (finding, error)
 	remember(Receipt) (Records, error)
+	vouch(Receipt) (Receipt, error)
 }
 
 // finding is Evidence with its effects as receipts.
@@ -81,6 +82,21 @@ func (b *binding[Req, Res]) remember(receipt Receipt) (Records, error) {
 		return Records{}, err
 	}
 	return b.action.Remember(b.request, effect), nil
+}
+
+func (b *binding[Req, Res]) vouch(receipt Receipt) (Receipt, error) {
+	effect, err := effectOf[Res](receipt)
+	if err != nil || b.action.Vouch == nil {
+		return receipt, err
+	}
+	result, err := b.action.Vouch(b.request, effect.Result)
+	if err == nil {
+		receipt.Result, err = json.Marshal(result)
+	}
+	if err != nil {
+		return receipt, fmt.Errorf("%w: %w", errBadResult, err)
+	}
+	return receipt, nil
 }
 
 func receiptOf[Res any](effect Effect[Res], source string) Receipt {

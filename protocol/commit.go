@@ -37,6 +37,14 @@ func (r *run) buildCommit(ctx context.Context, news []Receipt) (Write, error) {
 	if !changed && len(r.in.Receipts) == 0 {
 		return Write{}, errSettled
 	}
+	for i := len(r.in.Effects); i < len(effects); i++ {
+		if effects[i].Revision == operatorRevision {
+			var err error
+			if effects[i], err = r.steps.vouch(effects[i]); err != nil {
+				return Write{}, err
+			}
+		}
+	}
 	w := Write{Intent: r.in, Event: Event{Transition: TransitionCommitted, Detail: describe(effects)}}
 	if r.in.Status.Final() || len(r.in.Effects) > 0 {
 		w.Event.Transition = TransitionCorrected

@@ -1,6 +1,8 @@
 package protocol_test
 
 import (
+	"errors"
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -167,4 +169,26 @@ func TestWhatAnOperatorCannotOverrule(t *testing.T) {
 	_, err := r.report(effect{ID: "ef_1", Reversed: true})
 	require.NoError(t, err)
 	refused(r, "needs a new id")
+}
+
+func TestTheActionVouchesForAnOperatorsResult(t *testing.T) {
+	r := newRig(t, protocol.Guarantees{})
+	r.action.Vouch = func(o order, given string) (string, error) {
+		if given != "" {
+			return "", errors.New("no such payment")
+		}
+		return fmt.Sprint(o.Cents, " by hand"), nil
+	}
+	_, err := r.do(loseRequest)
+	require.ErrorIs(t, err, protocol.ErrEscalated)
+
+	_, err = r.resolve(protocol.RulingApplied, `"ef_9"`)
+	require.NoError(t, err)
+	_, err = r.do()
+	require.ErrorIs(t, err, protocol.ErrEscalated)
+	assert.Contains(t, r.intent().Reason, "no such payment")
+
+	_, err = r.resolve(protocol.RulingApplied, "")
+	require.NoError(t, err)
+	assert.Regexp(t, `^\d+ by hand$`, r.mustDo().Value)
 }

@@ -81,7 +81,7 @@ func (inv *invocation) printIntent(in protocol.Intent, events []protocol.Event) 
 		if len(in.Effects) > 0 {
 			rulings = "applied"
 		}
-		fmt.Fprintf(inv.stdout, "\nTo settle it, with the same --db:\n  %s intents resolve %s --version %d --as %s --by NAME --reason TEXT\n",
+		fmt.Fprintf(inv.stdout, "\nTo settle it, with the same --db:\n  %s intents resolve %s --version %d --as %s --by NAME --reason TEXT\nWith applied, --result JSON says what the action returned.\n",
 			inv.Name, in.Key, in.Version, rulings)
 	}
 }
