@@ -139,3 +139,19 @@ func TestAMistakeGetsOneLineWithoutThePassword(t *testing.T) {
 		assert.NotContains(t, p.stderr.String(), "hunter2")
 	}
 }
+
+func TestTheBaselinesRunInCompareToo(t *testing.T) {
+	t.Parallel()
+	results := anchor(t, 1, "compare", "--json", "--subject", "outbox,lease-lock", "--scenario", "kill-process,memory-write-fails").results(t)
+	require.Len(t, results, 4)
+	for _, r := range results {
+		assert.Empty(t, r.Doubts, "%s, %s", r.Scenario, r.Subject)
+	}
+}
+
+func TestAPasswordIsHiddenEvenWithoutAScheme(t *testing.T) {
+	t.Parallel()
+	p := anchor(t, 2, "compare", "--db", "u:hunter2@127.0.0.1:1/x")
+	requireOneLine(t, p, "neither as a URL nor as a path")
+	assert.NotContains(t, p.stderr.String(), "hunter2")
+}

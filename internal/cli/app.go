@@ -43,7 +43,7 @@ type App struct {
 
 // Main runs the process's command line, and exits.
 func (a App) Main() {
-	compare.ServeChild(a.Subjects...)
+	compare.ServeChild(a.allSubjects()...)
 	// The signals stay caught to the end, so that a second Ctrl-C cannot cut the clean-up short.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	code := a.Run(ctx, os.Args[1:], os.Stdout, os.Stderr)

@@ -97,7 +97,7 @@ func (inv *invocation) replayCompare(ctx context.Context, flags runFlags, line r
 	if flags.seed, err = strconv.ParseUint(line.Get("seed"), 10, 64); err != nil {
 		return nil, fmt.Errorf("the replay line's seed %q is not a number", line.Get("seed"))
 	}
-	scenarios[0].Faults = line.Faults
+	scenarios[0].Faults, scenarios[0].Otherwise = line.Faults, nil
 	results, _, err := inv.compare(ctx, flags, subjects, scenarios)
 	return results, err
 }

@@ -41,7 +41,7 @@ func (o *output) validate() error {
 			return fmt.Errorf("--out: %w", err)
 		}
 	}
-	if o.html != "" && filepath.Clean(o.html) == filepath.Clean(o.junit) {
+	if o.html != "" && o.junit != "" && filepath.Clean(o.html) == filepath.Clean(o.junit) {
 		return errors.New("--html and --junit name the same file")
 	}
 	return cmp.Or(checkFile("--html", o.html), checkFile("--junit", o.junit))

@@ -19,7 +19,7 @@ var (
 	scheme = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.:-]{0,20})://`)
 	// notPath matches what is surely meant for a server, however it is mistyped. Such
 	// text may hold a password, and as a path it would quietly become an empty store.
-	notPath = regexp.MustCompile(`(?i)://|^\s*["']?(postgres(ql)?(:|//)|(file|sqlite3?):|[^/\\\s:]{2,}:.*@|(\w+\s*=\s*\S*\s+)*(host|hostaddr|dbname|user|password)\s*=)`)
+	notPath = regexp.MustCompile(`(?i)://|^\s*["']?(postgres(ql)?(:|//)|(file|sqlite3?):|[^/\\\s:]{2,}:.*@|\w:[^/\\].*@|(\w+\s*=\s*\S*\s+)*(host|hostaddr|dbname|user|password)\s*=)`)
 	hosts   = regexp.MustCompile(`^((\[[^\]]*\]|[^:,\[\]]*)(:\d*)?(,|$))*$`)
 )
 

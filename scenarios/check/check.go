@@ -111,13 +111,13 @@ func Judge(run Run) Judgement {
 	if len(run.Records.Jobs) == len(run.Jobs) {
 		c.checkOutcomes()
 		c.checkState()
-	} else {
+	} else if len(run.Doubts) == 0 {
 		c.doubt("there are %d records for %d jobs", len(run.Records.Jobs), len(run.Jobs))
 	}
 	if !c.calm {
 		c.doubt("the run ended before its calm phase")
 	}
-	if c.Effects == 0 && !c.troubled && len(c.Findings) == 0 {
+	if c.Effects == 0 && !c.troubled && len(c.Findings)+len(run.Doubts) == 0 {
 		c.doubt("nothing went wrong, and yet no job had an effect")
 	}
 	c.listNotApplicable()

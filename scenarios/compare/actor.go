@@ -77,7 +77,7 @@ func (r *run) supervise(ctx context.Context, name string, t task, asProcess bool
 			down = "much later"
 			_ = protocol.SystemClock{}.Sleep(ctx, r.scenario.Downtime)
 		case !l.dead.Load() && !r.outage.await(ctx):
-			_ = protocol.SystemClock{}.Sleep(ctx, time.Duration(starts)*r.settings.Timeout/maxStarts)
+			_ = protocol.SystemClock{}.Sleep(ctx, 2*pause<<starts)
 		}
 	}
 }

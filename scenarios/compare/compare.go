@@ -110,6 +110,10 @@ func runOne(ctx context.Context, s subject.Subject, scenario Scenario, options O
 		evidence, err = r.play(ctx, db, target)
 		return err
 	})
+	if err == nil && scenario.Otherwise != nil && r.awaitsFaults() && check.Judge(evidence).Verdict != check.Fail {
+		scenario.Faults, scenario.Otherwise = scenario.Otherwise, nil
+		return runOne(ctx, s, scenario, options)
+	}
 	if err != nil && errors.Is(context.Cause(ctx), errBudget) {
 		evidence, err = check.Run{Jobs: scenario.Jobs, Doubts: []string{errBudget.Error()}}, nil
 	}

@@ -193,7 +193,7 @@ func TestWhatProvesNothingIsInconclusive(t *testing.T) {
 		subject  subject.Subject
 		scenario compare.Scenario
 	}{
-		"roll-back:store.remember never fired": {own("s", actAndMark), scenario(t, "memory-write-fails")},
+		"roll-back:store.remember never fired": {own("s", actAndMark), scenario(t, "lost-reply", "roll-back:store.remember")},
 		"provider is out of reach":             {peeks, scenario(t, "lost-commit-reply")},
 		"was not given to ServeChild":          {unknownToChild, scenario(t, "kill-process")},
 		"no job had an effect": {own("s", func(ctx context.Context, env *subject.Env, job subject.Job) (string, error) {

@@ -19,6 +19,8 @@ type Scenario struct {
 	// several workers, none acts until all have reached the provider or are waiting.
 	Copies int
 	Faults faults.Plan
+	// Otherwise, if set, is the plan for a subject that has no step for Faults to strike.
+	Otherwise faults.Plan
 	// Processes runs each actor as a child process, so that kills and freezes are signals.
 	Processes bool
 	// Downtime is how long a killed actor stays down.
@@ -73,7 +75,7 @@ func Standard() []Scenario {
 		{Name: "crash-after-act", Summary: "creates a SQL user, dies before recording it",
 			Profile: cloud, Jobs: create, Faults: at(faults.KillAfter, act)},
 		{Name: "memory-write-fails", Summary: "no crash, but the memory write keeps failing",
-			Profile: cloud, Jobs: create, Faults: at(faults.RollBack, "store.remember")},
+			Profile: cloud, Jobs: create, Faults: at(faults.RollBack, "store.remember"), Otherwise: at(faults.RollBack, "store.commit")},
 		{Name: "race-24", Summary: "24 agents get the same job at once",
 			Profile: cloud, Jobs: create, Copies: 24},
 		{Name: "hot-resource-24", Summary: "24 different jobs change one resource",

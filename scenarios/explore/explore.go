@@ -204,6 +204,11 @@ func (s *search) result(ctx context.Context, finished bool) (report.Result, erro
 	}
 
 	slices.Sort(t.doubts)
+	for _, kind := range exploration.Kinds {
+		if finished && simplest == nil && s.Faults > 0 && !slices.Contains(t.fired, kind) {
+			t.doubts = append(t.doubts, fmt.Sprintf("the fault %s was asked for, and fits no step of this subject with this provider", kind))
+		}
+	}
 	if !finished {
 		t.doubts = append(t.doubts, fmt.Sprintf("the time budget ran out after %d schedules", t.runs))
 	}

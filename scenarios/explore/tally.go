@@ -24,6 +24,8 @@ type tally struct {
 	// idleHands says that a job was not done in a schedule where nothing went wrong.
 	idleHands bool
 	doubts    []string
+	// fired lists the kinds of fault that struck.
+	fired []faults.Kind
 	// simplest holds the simplest schedule that shows each violation.
 	simplest map[check.Violation]*failure
 }
@@ -41,6 +43,9 @@ func (t *tally) add(s schedule, run check.Run) {
 	}
 	if s.workers == s.jobs && len(s.faults)+len(s.preemptions) == 0 && j.Escalations+j.Failures > 0 {
 		t.idleHands = true
+	}
+	for _, f := range s.faults {
+		t.fire(f.Kind)
 	}
 	t.jobs += s.jobs
 	for i := range run.History {
@@ -63,6 +68,14 @@ func (t *tally) offer(v check.Violation, f failure) {
 	}
 }
 
+func (t *tally) fire(kinds ...faults.Kind) {
+	for _, kind := range kinds {
+		if !slices.Contains(t.fired, kind) {
+			t.fired = append(t.fired, kind)
+		}
+	}
+}
+
 func (t *tally) doubt(doubts []string) {
 	for _, doubt := range doubts {
 		if len(t.doubts) < maxDoubts && !slices.Contains(t.doubts, doubt) {
@@ -76,6 +89,7 @@ func (t *tally) merge(other *tally) {
 	t.effects, t.escalations, t.failures = max(t.effects, other.effects), max(t.escalations, other.escalations), max(t.failures, other.failures)
 	t.calls, t.jobs, t.idleHands = t.calls+other.calls, t.jobs+other.jobs, t.idleHands || other.idleHands
 	t.doubt(other.doubts)
+	t.fire(other.fired...)
 	for v, f := range other.simplest {
 		t.offer(v, *f)
 	}

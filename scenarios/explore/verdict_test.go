@@ -73,6 +73,12 @@ func TestAFaultIsNotPrunedForOneThatIsNotTried(t *testing.T) {
 	assert.Contains(t, search(t, control.Naive(), standard(t, "plain"), options).Violations, check.Duplicate)
 }
 
+func TestAFaultThatIsAskedForMustFire(t *testing.T) {
+	r := search(t, control.Outbox(), standard(t, "keyed"), explore.Options{Kinds: []faults.Kind{faults.KillAfter, faults.Reverse}})
+	assert.Equal(t, check.Inconclusive, r.Verdict)
+	assert.Equal(t, []string{"the fault reverse was asked for, and fits no step of this subject with this provider"}, r.Doubts)
+}
+
 func TestTheLastPollIsDisturbed(t *testing.T) {
 	r := search(t, bare(func(ctx context.Context, env *subject.Env, job subject.Job) (err error) {
 		if err := actAndPut(ctx, env, job); err != nil {

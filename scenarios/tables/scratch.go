@@ -2,6 +2,7 @@ package tables
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/anchor-harness/anchor/internal/testdb"
@@ -20,8 +21,8 @@ func WithScratch(ctx context.Context, target string, use func(db stores.DB, targ
 		return err
 	}
 	defer func() {
-		if dropErr := scratch.Drop(); dropErr != nil && err == nil {
-			err = fmt.Errorf("drop the scratch database: %w", dropErr)
+		if dropErr := scratch.Drop(); dropErr != nil {
+			err = errors.Join(err, fmt.Errorf("scratch space named anchor_scratch_… is left behind: %w", dropErr))
 		}
 	}()
 	db, err := stores.Open(ctx, scratch.Target)
