@@ -74,6 +74,10 @@ func (a App) Run(ctx context.Context, args []string, stdout, stderr io.Writer) i
 or remember something that never happened? These commands find out.
 
 Exit codes: 0 as expected, 1 a violation, 2 a usage or set-up error, 3 inconclusive.`,
+		Example: fmt.Sprintf(`  %[1]s compare
+  %[1]s explore --html report.html
+  %[1]s chaos -- python3 refund.py
+  %[1]s intents list --db app.db`, a.Name),
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
