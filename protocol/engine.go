@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 )
@@ -45,11 +46,11 @@ type Engine struct {
 
 	mu    sync.RWMutex
 	kinds []kind
+	names []string
 }
 
 // kind is a registered action with its types erased.
 type kind struct {
-	name   string
 	policy *policy
 	bind   func(*Intent) (steps, error)
 }
@@ -96,20 +97,18 @@ func (e *Engine) Recall(ctx context.Context, scope, text string, limit int) ([]M
 	return e.config.Store.Recall(ctx, Query{Scope: scope, Model: e.config.Embedder.Model(), Vector: vector, Limit: limit})
 }
 
-func (e *Engine) register(k kind) error {
+func (e *Engine) register(name string, k kind) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for _, known := range e.kinds {
-		if known.name == k.name {
-			return fmt.Errorf("%w: kind %q is already registered", ErrInvalid, k.name)
-		}
+	if slices.Contains(e.names, name) {
+		return fmt.Errorf("%w: kind %q is already registered", ErrInvalid, name)
 	}
-	e.kinds = append(e.kinds, k)
+	e.kinds, e.names = append(e.kinds, k), append(e.names, name)
 	return nil
 }
 
-func (e *Engine) registered() []kind {
+func (e *Engine) registered() (names []string, kinds []kind) {
 	e.mu.RLock()
 	defer e.mu.RUnlock()
-	return e.kinds
+	return e.names, e.kinds
 }

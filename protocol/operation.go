@@ -32,7 +32,7 @@ func Register[Req, Res any](engine *Engine, action Action[Req, Res]) (*Operation
 		return nil, fmt.Errorf("register %q: %w", action.Kind, err)
 	}
 	op := &Operation[Req, Res]{engine: engine, action: action, policy: policy}
-	if err := engine.register(kind{name: action.Kind, policy: &op.policy, bind: op.bind}); err != nil {
+	if err := engine.register(action.Kind, kind{policy: &op.policy, bind: op.bind}); err != nil {
 		return nil, err
 	}
 	return op, nil

@@ -30,11 +30,7 @@ type Swept struct {
 // ones for late effects and reversals. It never waits for a ground, and one
 // intent's error does not stop it. Any number of sweeps may run at once.
 func (e *Engine) Sweep(ctx context.Context) (Swept, error) {
-	kinds := e.registered()
-	names := make([]string, len(kinds))
-	for i, k := range kinds {
-		names[i] = k.name
-	}
+	names, kinds := e.registered()
 	var (
 		swept Swept
 		errs  []error

@@ -72,7 +72,8 @@ type role struct {
 	sending context.Context
 
 	starts, failures int
-	redelivered      bool
+	// again is the fault that delivers a finished job once more, or None.
+	again faults.Kind
 	// These describe the current or the latest life.
 	began         time.Duration
 	changesBefore int
@@ -152,12 +153,9 @@ func (a *actor) live() {
 	// The last life may have changed its Env.
 	a.env.Store, a.env.Tables, a.env.Provider, a.env.Embedder = &a.storeSeam, &a.tablesSeam, timelyProvider{a}, &a.embedderSeam
 	a.env.Clock, a.env.Rand, a.env.Settings = a, &a.rand, a.plain.Settings
-	started := history.Event{Type: history.Started, Actor: a.name, Job: a.job.ID, Count: a.failures + 1}
-	if a.redelivered {
-		started.Fault, a.redelivered = string(faults.Redeliver), false
-	}
 	mark, turns := len(a.history), a.queued
-	a.record(started)
+	a.note(history.Started, faults.Step{}, a.again).Count = a.failures + 1
+	a.again = faults.None
 
 	err := a.call()
 	if a.pass != nil && err == nil && a.changes == a.changesBefore && a.queued == turns {
@@ -176,21 +174,20 @@ func (a *actor) call() (err error) {
 			err = faults.ErrKilled
 		}
 	}()
-	returned := history.Event{Type: history.Returned, Actor: a.name, Job: a.job.ID}
+	var answer string
 	if a.pass != nil {
 		err = a.pass(context.Background(), &a.env)
 	} else {
-		returned.Detail, err = a.subject.Handle(context.Background(), &a.env, a.job)
+		answer, err = a.subject.Handle(context.Background(), &a.env, a.job)
 	}
 	if a.dead {
 		return nil
 	}
-	if err != nil {
+	returned := a.note(history.Returned, faults.Step{}, faults.None)
+	if returned.Detail = answer; err != nil {
 		returned.Err = err.Error()
-	}
-	a.record(returned)
-	if err == nil && a.pass == nil {
-		a.redelivered = a.decide(faults.Finish) == faults.Redeliver
+	} else if a.pass == nil {
+		a.again = a.decide(faults.Finish)
 	}
 	return err
 }
@@ -213,7 +210,7 @@ func (a *actor) supervise(err error) {
 		a.state = ended
 	case a.pass != nil:
 		a.wait(idle, a.nextPass(a))
-	case a.dead || a.redelivered:
+	case a.dead || a.again == faults.Redeliver:
 		a.wait(idle, a.now)
 	case err != nil:
 		a.wait(idle, a.now+min(Pause<<a.failures, max(a.outlast, a.now/2)))
@@ -224,5 +221,5 @@ func (a *actor) supervise(err error) {
 
 func (a *actor) giveUp(why string) {
 	a.state, a.stuck = ended, true
-	a.record(history.Event{Type: history.Stuck, Actor: a.name, Job: a.job.ID, Detail: why})
+	a.note(history.Stuck, faults.Step{}, faults.None).Detail = why
 }

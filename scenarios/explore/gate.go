@@ -160,9 +160,8 @@ func (w *world) departed() { w.open, w.departedAt = len(w.points), w.trace }
 
 // Leave implements [faults.Gate].
 func (a *actor) Leave(step faults.Step, fault faults.Kind, outcome faults.Outcome) error {
-	event := a.event(history.Called, step, fault)
+	event := a.note(history.Called, step, fault)
 	event.Detail, event.Count, event.Err = outcome.Detail, outcome.Count, outcome.Err
-	a.record(event)
 	if step.Writes && !outcome.Unchanged {
 		a.changed()
 		if a.mapping {
@@ -188,7 +187,7 @@ func (a *actor) Hold(step faults.Step, deliver func()) {
 	held := &actor{world: w, name: "held-" + strconv.Itoa(len(w.actors)+1), role: role{index: len(w.actors)}}
 	held.deliver = func() {
 		deliver()
-		w.record(a.event(history.Delivered, step, faults.None))
+		a.note(history.Delivered, step, faults.None)
 		w.troubled()
 		w.observe()
 	}
@@ -212,20 +211,23 @@ func (a *actor) Sleep(ctx context.Context, d time.Duration) error {
 	return a.dismiss(ctx.Err())
 }
 
-func (a *actor) event(t history.Type, step faults.Step, fault faults.Kind) history.Event {
-	return history.Event{Type: t, Actor: a.name, Job: a.job.ID, Step: step.Name, Fault: string(fault)}
+// note adds an event of this actor to the history, and returns it to be filled in.
+func (a *actor) note(t history.Type, step faults.Step, fault faults.Kind) *history.Event {
+	event := a.record(t)
+	event.Actor, event.Job, event.Step, event.Fault = a.name, a.job.ID, step.Name, string(fault)
+	return event
 }
 
 func (a *actor) kill(step faults.Step, fault faults.Kind) {
-	a.record(a.event(history.Killed, step, fault))
+	a.note(history.Killed, step, fault)
 	a.dead = true
 }
 
 // freeze stops the actor past every bound, unless a preemption thaws it sooner.
 func (a *actor) freeze(step faults.Step, fault faults.Kind) {
-	a.record(a.event(history.Frozen, step, fault))
+	a.note(history.Frozen, step, fault)
 	a.block(frozen, a.now+a.outlast)
-	a.record(a.event(history.Thawed, step, faults.None))
+	a.note(history.Thawed, step, faults.None)
 	a.troubled()
 }
 

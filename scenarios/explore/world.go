@@ -131,7 +131,7 @@ func (w *world) play(s schedule, mapping bool) (check.Run, error) {
 		a.resume()
 	}
 	w.advance(w.provider.QuietAt())
-	w.record(history.Event{Type: history.Calm})
+	w.record(history.Calm)
 	records := w.observe()
 	for _, a := range w.actors {
 		a.abandon()
@@ -256,7 +256,8 @@ func (w *world) observe() (records subject.Records) {
 	for i, record := range records.Jobs {
 		if record.Status != w.seen[i] {
 			w.seen[i] = record.Status
-			w.record(history.Event{Type: history.Observed, Job: w.jobs[i].ID, Status: record.Status})
+			event := w.record(history.Observed)
+			event.Job, event.Status = w.jobs[i].ID, record.Status
 		}
 	}
 	return records
@@ -274,9 +275,12 @@ func (w *world) outside(what string, call func() error) {
 	}
 }
 
-func (w *world) record(event history.Event) {
-	event.At = w.now
-	w.history = append(w.history, event)
+// record adds an event in place, because copying one costs as much as a step.
+func (w *world) record(t history.Type) *history.Event {
+	w.history = append(w.history, history.Event{})
+	event := &w.history[len(w.history)-1]
+	event.At, event.Type = w.now, t
+	return event
 }
 
 func (w *world) fail(err error) { w.misuse.CompareAndSwap(nil, &err) }
