@@ -14,6 +14,7 @@ import (
 
 	"github.com/anchor-harness/anchor/continuity"
 	"github.com/anchor-harness/anchor/internal/dburl"
+	"github.com/anchor-harness/anchor/internal/release"
 )
 
 const (
@@ -40,6 +41,10 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 Create it with init. Start each run with preflight and bootstrap, and end it with shutdown.
 
 Exit codes: 0 nothing to report, 1 a warning or an invalid file, 2 a critical finding or an error.`,
+		Example: `  anchor-continuity init agent
+  anchor-continuity bootstrap agent
+  anchor-continuity health agent --db app.db --json`,
+		Version:       release.Version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}

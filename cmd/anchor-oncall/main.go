@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/anchor-harness/anchor/internal/dburl"
+	"github.com/anchor-harness/anchor/internal/release"
 	"github.com/anchor-harness/anchor/oncall/demo"
 )
 
@@ -51,6 +52,9 @@ Secrets are only variables:
   ANCHOR_ONCALL_TOKEN          signs people in to the console
   ANCHOR_ONCALL_WEBHOOK_TOKEN  the bearer token for /alerts and /metrics
   ANCHOR_ONCALL_EMBED_KEY      the key of an OpenAI-compatible embedder`,
+		Example: `  anchor-oncall demo
+  anchor-oncall demo --once`,
+		Version:       release.Version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}

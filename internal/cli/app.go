@@ -8,12 +8,12 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/anchor-harness/anchor/internal/release"
 	"github.com/anchor-harness/anchor/internal/testdb"
 	"github.com/anchor-harness/anchor/scenarios/compare"
 	"github.com/anchor-harness/anchor/scenarios/explore"
@@ -78,7 +78,7 @@ Exit codes: 0 as expected, 1 a violation, 2 a usage or set-up error, 3 inconclus
   %[1]s explore --html report.html
   %[1]s chaos -- python3 refund.py
   %[1]s intents list --db app.db`, a.Name),
-		Version:       version(),
+		Version:       release.Version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -114,11 +114,4 @@ func oneLine(err error, args []string) string {
 		}
 	}
 	return report.Printable(strings.Join(strings.Fields(text), " "))
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }
