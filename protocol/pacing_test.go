@@ -209,3 +209,13 @@ func TestMaintainDecaysPageAfterPageUntilTheNextSweepIsDue(t *testing.T) {
 		assert.Equal(t, time.Minute+time.Duration(min(60, expired/1000+1))*time.Second, r.now.Sub(began))
 	}
 }
+
+func TestAFailingReadIsTriedThreeTimesWithPauses(t *testing.T) {
+	r := newRig(t, provable)
+	r.mustDo()
+	began := r.now
+	r.failGets = errDown
+	_, err := r.report(effect{ID: "ef_1"})
+	require.ErrorIs(t, err, errDown)
+	assert.Equal(t, (40+80)*time.Millisecond, r.now.Sub(began))
+}
