@@ -30,7 +30,7 @@ const ballast = 32 << 20
 // Bounds say which schedules a search covers. Each is an upper limit.
 type Bounds = report.Bounds
 
-// None, as a bound on faults or preemptions, allows none at all.
+// None is the bound on faults or preemptions that allows none at all.
 const None = -1
 
 // DefaultBounds returns the bounds of a search that names none.

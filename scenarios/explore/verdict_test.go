@@ -119,8 +119,8 @@ func TestAFlagLeftOverFromAnUndoneTransactionIsFound(t *testing.T) {
 			if err != nil || !won {
 				return err
 			}
-			if act(ctx, env, job, "") != nil {
-				return nil
+			if err := act(ctx, env, job, ""); err != nil {
+				return err
 			}
 			return put(ctx, env, job, history.Done)
 		})
