@@ -13,6 +13,8 @@ func TestBoundaries(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	const name = "insert into t values (?)"
+	// A write inside a transaction commits nothing, so it meets the faults of a read.
+	const inserted, refused = name + ": reads 1", "insert into t values (? / ?): reads 0"
 	for title, test := range map[string]struct {
 		requests []string
 		// Each is "NAME: reads|writes|holdable COUNT".
@@ -20,30 +22,30 @@ func TestBoundaries(t *testing.T) {
 	}{
 		"settings are none":       {[]string{"SET work_mem = '8MB'", "LISTEN c", "-- ping", ";"}, nil},
 		"an empty transaction":    {[]string{"BEGIN", "COMMIT"}, nil},
-		"a rollback":              {[]string{"BEGIN", insert, "ROLLBACK"}, nil},
-		"a failed transaction":    {[]string{"BEGIN", insert, "INSERT INTO t VALUES (1/0)", "SELECT 1", "COMMIT"}, nil},
+		"a rollback":              {[]string{"BEGIN", insert, "ROLLBACK"}, []string{inserted}},
+		"a failed transaction":    {[]string{"BEGIN", insert, "INSERT INTO t VALUES (1/0)", "SELECT 1", "COMMIT"}, []string{inserted, refused}},
 		"an idle poll counts 0":   {[]string{"SELECT n FROM t"}, []string{"select n from t: reads 0"}},
 		"a read counts its rows":  {[]string{"VALUES (1), (2)"}, []string{"values (?): reads 2"}},
 		"an idle update counts 0": {[]string{"UPDATE t SET n = 2"}, []string{"update t set n = ?: holdable 0"}},
 		"DDL is never idle":       {[]string{"TRUNCATE t"}, []string{"truncate t: holdable 1"}},
 		"a commit is named by its writes": {
 			[]string{"BEGIN", insert, "SELECT 1", insert, "DELETE FROM t", "COMMIT"},
-			[]string{"select ?: reads 1", "commit: " + name + "; delete from t: writes 4"},
+			[]string{inserted, "select ?: reads 1", inserted, "delete from t: reads 2", "commit: " + name + "; delete from t: writes 4"},
 		},
 		"or else by its reads": {
 			[]string{"BEGIN", "TABLE t", "COMMIT"}, []string{"table t: reads 0", "commit: table t: reads 0"},
 		},
 		"a savepoint revives a transaction": {
 			[]string{"BEGIN", insert, "SAVEPOINT s", "INSERT INTO t VALUES (1/0)", "ROLLBACK TO s; COMMIT"},
-			[]string{"commit: " + name + ": writes 1"},
+			[]string{inserted, refused, "commit: " + name + ": writes 1"},
 		},
 		"a chained transaction": {
 			[]string{"BEGIN", insert, "COMMIT AND CHAIN", "DELETE FROM t", "COMMIT"},
-			[]string{"commit: " + name + ": writes 1", "commit: delete from t: writes 1"},
+			[]string{inserted, "commit: " + name + ": writes 1", "delete from t: reads 1", "commit: delete from t: writes 1"},
 		},
 		"CockroachDB commits at its savepoint, and PostgreSQL after it": {
 			[]string{"BEGIN", "SAVEPOINT cockroach_restart", insert, "RELEASE SAVEPOINT cockroach_restart", "COMMIT"},
-			[]string{"commit: " + name + ": writes 1", "commit: " + name + ": writes 1"},
+			[]string{inserted, "commit: " + name + ": writes 1", "commit: " + name + ": writes 1"},
 		},
 		"a session's lock forbids holding": {
 			[]string{"SELECT pg_advisory_lock(pg_backend_pid())", insert},
@@ -65,7 +67,7 @@ func TestBoundaries(t *testing.T) {
 			}
 			var got []string
 			for _, c := range r.crossed() {
-				require.Empty(t, c.outcome.Err)
+				require.Equal(t, c.Name+": reads 0" == refused, c.outcome.Err != "", c.outcome.Err)
 				kind := "reads"
 				if c.Holdable {
 					kind = "holdable"

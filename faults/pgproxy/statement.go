@@ -26,10 +26,8 @@ const (
 type statement struct {
 	verb verb
 	// text is normalised, and of bounded length.
-	text string
-	// returns says that the client learns something from the database by it.
-	returns bool
-	copies  bool
+	text   string
+	copies bool
 	// locks says that it may take a lock for the whole session.
 	locks bool
 	// chains says that a new transaction follows the one that it ends.
@@ -61,7 +59,7 @@ func parseSQL(text string) []statement {
 // scan is a statement's normalised tokens, and what was seen anywhere in it.
 type scan struct {
 	normaliser
-	modifies, returning, calls, locks bool
+	modifies, calls, locks bool
 }
 
 func scanStatement(l *lexer) scan {
@@ -84,8 +82,6 @@ func scanStatement(l *lexer) scan {
 			blocks++
 		case t.text == "end" && blocks > 0:
 			blocks--
-		case t.text == "returning":
-			s.returning = true
 		case t.text == "into", t.text == "delete", t.text == "update" && !last.is("for") && !last.is("key"):
 			s.modifies = true
 		}
@@ -122,28 +118,28 @@ var harmless = func() map[string]bool {
 }()
 
 func (s *scan) classify(tokens []token) statement {
-	result := statement{verb: alters, returns: s.returning, locks: s.locks}
+	result := statement{verb: alters, locks: s.locks}
 	has := func(text string) bool { return slices.ContainsFunc(tokens, func(t token) bool { return t.is(text) }) }
 	second := at(tokens, 1)
 
 	switch first := at(tokens, 0); first.text {
 	case "select", "with", "values", "table", "show", "explain", "(":
-		result.verb, result.returns = reads, true
+		result.verb = reads
 		if s.modifies || s.calls {
 			result.verb = changes
 		}
 	case "insert", "update", "delete", "merge", "upsert":
 		result.verb = changes
 	case "fetch":
-		result.verb, result.returns, tokens = reads, true, []token{first, placeholder}
+		result.verb, tokens = reads, []token{first, placeholder}
 	case "declare":
 		result.verb = adjusts
 		if s.calls {
 			result.verb, tokens = changes, []token{first, placeholder}
 		}
 	case "copy":
-		result.copies, result.returns = true, has("stdout")
-		if result.returns && !s.modifies && (!second.is("(") || !s.calls) {
+		result.copies = true
+		if has("stdout") && !s.modifies && (!second.is("(") || !s.calls) {
 			result.verb = reads
 		}
 	case "set", "reset", "discard", "listen", "unlisten", "savepoint", "lock", "close", "move":

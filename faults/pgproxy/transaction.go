@@ -81,9 +81,9 @@ type plan struct {
 func (t transaction) plan(statements []statement, end byte) plan {
 	before := t
 	var (
-		asked                  work // what the request itself reads or writes
-		ended                  work // what its COMMITs end
-		returns, wrote, copies bool
+		asked         work // what the request itself reads or writes
+		ended         work // what its COMMITs end
+		wrote, copies bool
 	)
 	commit := func() {
 		done := t.reads
@@ -103,7 +103,7 @@ func (t transaction) plan(statements []statement, end byte) plan {
 			commit()
 		case s.verb == reads, s.writes():
 			asked.add(s.text, 0)
-			returns, copies = returns || s.returns, copies || s.copies
+			copies = copies || s.copies
 			// A procedure, or a statement such as VACUUM, commits without waiting for Sync.
 			wrote = wrote || s.verb == alters && !t.explicit
 		}
@@ -120,7 +120,7 @@ func (t transaction) plan(statements []statement, end byte) plan {
 		t.reset()
 	}
 
-	p := plan{boundary: wrote || returns || ended.some(), step: faults.Step{Seam: faults.Store, Writes: wrote}}
+	p := plan{boundary: wrote || asked.some() || ended.some(), step: faults.Step{Seam: faults.Store, Writes: wrote}}
 	switch {
 	case !p.boundary:
 	case ended.some():
