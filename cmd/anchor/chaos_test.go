@@ -84,6 +84,8 @@ func TestChaosExplainsBadUsage(t *testing.T) {
 		"--setup gone.sql -- true":               "--setup: open gone.sql",
 		"--provider paypal -- true":              "choose from plain, keyed, stripe",
 		"--scenario flood -- true":               "kill-after",
+		"true --workers=2":                       "--workers comes after the command",
+		"-- sh -c 'exit 4' --workers=2":          "status 4",
 		"--reset true -- true":                   "--reset needs --upstream",
 		"--upstream https://api.invalid -- true": "--allow-host api.invalid",
 		"--upstream localhost:8080 -- true":      "as in http://localhost:8080",

@@ -2,6 +2,7 @@ package httpproxy
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"sync"
+	"time"
 
 	"github.com/anchor-harness/anchor/faults"
 )
@@ -47,6 +49,11 @@ func (p *Proxy) exchange(w http.ResponseWriter, r *http.Request, service Service
 			response, err := p.through(service, Call{out.WithContext(ctx), payload})
 			if err == nil {
 				context.AfterFunc(r.Context(), cancel) // only a stream is left, which nobody hears
+			} else if errors.Is(err, faults.ErrNoReply) {
+				select {
+				case <-r.Context().Done():
+				case <-time.After(p.Silence):
+				}
 			}
 			return response, err
 		}),
@@ -96,9 +103,9 @@ func (p *Proxy) through(service Service, call Call) (*http.Response, error) {
 	case faults.Refuse:
 		return failure(http.StatusTooManyRequests, "rate_limit_error", "too many requests; nothing was done"), nil
 	case faults.ErrorBefore, faults.ErrorAfter:
-		if reply.Response == nil || reply.StatusCode < http.StatusInternalServerError {
+		if p.ErrorStatus != 0 || reply.Response == nil || reply.StatusCode < http.StatusInternalServerError {
 			reply.discard()
-			return failure(http.StatusInternalServerError, "api_error", "the server failed"), nil
+			return failure(cmp.Or(p.ErrorStatus, http.StatusInternalServerError), "api_error", "the server failed"), nil
 		}
 	}
 	return reply.Response, nil

@@ -64,6 +64,10 @@ type Config struct {
 	Authority *Authority
 	// Refused, if set, is told each host that a client asked for in vain.
 	Refused func(host string)
+	// Silence is how long a client that is to get no reply is left to wait, before its connection closes.
+	Silence time.Duration
+	// ErrorStatus, if set, is that of the server errors which faults make, in place of 500.
+	ErrorStatus int
 }
 
 // Proxy serves its routes on loopback ports.

@@ -49,6 +49,7 @@ func newChaosFlags() *chaosFlags {
 	f.DurationVar(&o.Settle, "settle", o.Settle, "the longest that one run may take")
 	f.DurationVar(&o.Linger, "linger", o.Linger, "with --serve, how long to keep watching once the records are final")
 	f.DurationVar(&o.Freeze, "freeze", o.Freeze, "how long a frozen worker stays frozen; make it longer than your leases")
+	f.DurationVar(&o.Silence, "silence", o.Silence, "how long a request may hear nothing; make it longer than your timeouts")
 	f.StringVar(&f.config, "config", "", "configuration `file` (default "+defaultConfig+", if there is one)")
 	f.StringVar(&o.Subject, "subject", "", "a `name` for the command in reports")
 	return f
@@ -80,6 +81,9 @@ boundary, restarting it as a supervisor would. The command gets:
 					return err
 				}
 			}
+			if err := flagAfterCommand(cmd, args); err != nil {
+				return err
+			}
 			f.options.Command = args
 			results, err := inv.chaos(cmd.Context(), shared, f, chaos.Search)
 			if err != nil {
@@ -97,6 +101,17 @@ boundary, restarting it as a supervisor would. The command gets:
 	flags.Lookup("db").Usage = "a postgres:// URL, or postgres or cockroach for a container; each run gets a scratch database there"
 	flags.Lookup("seed").Usage = "given to the command as $ANCHOR_SEED"
 	return cmd
+}
+
+// flagAfterCommand refuses a flag of ours that the command would get, unless -- says that it is meant to.
+func flagAfterCommand(cmd *cobra.Command, args []string) error {
+	for _, arg := range args {
+		flag, _, _ := strings.Cut(arg, "=")
+		if name, ok := strings.CutPrefix(flag, "--"); ok && cmd.ArgsLenAtDash() < 0 && cmd.Flags().Lookup(name) != nil {
+			return fmt.Errorf("%s comes after the command; put it first, or put -- before the command if the flag is the command's own", flag)
+		}
+	}
+	return nil
 }
 
 func (inv *invocation) chaos(ctx context.Context, shared runFlags, f *chaosFlags, run func(context.Context, chaos.Options) ([]report.Result, error)) (results []report.Result, err error) {

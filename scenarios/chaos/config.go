@@ -302,11 +302,3 @@ func (a *Accept) validate() error {
 	}
 	return nil
 }
-
-// covers reports whether the violation is accepted in a run with this plan.
-// None is in a clean run, since no search can follow that.
-func (a *Accept) covers(v check.Violation, plan faults.Plan) bool {
-	return a.Violation == v && slices.ContainsFunc(plan, func(f faults.Fault) bool {
-		return cmp.Or(a.Fault, f.Kind) == f.Kind && faults.Step{Name: f.Step}.Matches(cmp.Or(a.Boundary, "*"))
-	})
-}

@@ -17,7 +17,7 @@ import (
 // The first goes alone. Two more go side by side, which shows what differs from
 // run to run, and whether runs get in each other's way.
 func (s *search) discover(ctx context.Context) (*outcome, error) {
-	first, err := s.play(ctx, nil)
+	first, err := s.play(ctx, nil, variant{})
 	if err != nil {
 		return nil, err
 	}
@@ -32,7 +32,7 @@ func (s *search) discover(ctx context.Context) (*outcome, error) {
 		group  sync.WaitGroup
 	)
 	for i := range others {
-		if group.Go(func() { others[i], errs[i] = s.play(ctx, nil) }); s.lanes == 1 {
+		if group.Go(func() { others[i], errs[i] = s.play(ctx, nil, variant{}) }); s.lanes == 1 {
 			group.Wait()
 		}
 	}
@@ -44,7 +44,7 @@ func (s *search) discover(ctx context.Context) (*outcome, error) {
 		if differs(first, others[i], errs[i]) != nil && s.parallel() > 1 && ctx.Err() == nil {
 			s.lanes = 1
 			s.note("runs went one at a time, because two side by side got in each other's way; keep files in $STATE_DIR and use no fixed port")
-			others[i], errs[i] = s.play(ctx, nil)
+			others[i], errs[i] = s.play(ctx, nil, variant{})
 		}
 		if err := differs(first, others[i], errs[i]); ctx.Err() != nil {
 			return nil, context.Cause(ctx)

@@ -65,7 +65,7 @@ func (a effectsAPI) create(w http.ResponseWriter, r *http.Request) {
 	}
 	entry, err := a.provider.Act(r.Context(), provider.Request{
 		Job: job, Resource: job, Marker: fields[1].String(), Kind: cmp.Or(fields[2].String(), defaultKind),
-		Amount: fields[3].Int(), Key: r.Header.Get("Idempotency-Key"),
+		Amount: fields[3].Int(), Name: amountText(fields[3]), Key: r.Header.Get("Idempotency-Key"),
 	})
 	if err != nil {
 		writeFailure(w, err)

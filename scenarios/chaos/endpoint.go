@@ -33,7 +33,10 @@ func systemRoots() []byte {
 // returns the environment that leads to them. They last as long as the run.
 func (r *run) connect(gate faults.Gate, foreign bool) ([]string, error) {
 	routes, variables := r.routes(foreign)
-	web, err := httpproxy.Listen(httpproxy.Config{Routes: routes, Gate: gate, Authority: r.search.authority, Refused: r.search.refuse})
+	web, err := httpproxy.Listen(httpproxy.Config{
+		Routes: routes, Gate: gate, Authority: r.search.authority, Refused: r.search.refuse,
+		Silence: r.variant.silence, ErrorStatus: r.variant.status,
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -52,7 +52,7 @@ func (s *search) fixDuplicate(o *outcome, job string) string {
 	honoursKeys := cmp.Or(s.Provider.Kind, plain) != plain
 	switch {
 	case len(effects) < 2:
-		return "this is a job, an amount or a kind of effect that the clean run did not have; send the same request after a restart, under the same name"
+		return "this is a job, an amount, a charge or a kind of effect that the clean run did not have; send the same request after a restart, under the same name"
 	case honoursKeys && effects[0].Key == "":
 		return "send an Idempotency-Key that is derived from the job, so that every attempt has the same one"
 	case honoursKeys && effects[0].Key != effects[1].Key:
@@ -63,6 +63,8 @@ func (s *search) fixDuplicate(o *outcome, job string) string {
 		return "a lease that has run out does not stop its holder; take over only under the same idempotency key, or record unknown"
 	case strikes(o.plan, faults.SecondWorker):
 		return "claim the job with one conditional write before the request, so that only one worker sends it"
+	case o.variant.silence > 0 || o.variant.status > 0:
+		return "a timeout, a 502, a 503 or a 504 may come after the effect; resend only under a key that the provider honours, or record unknown"
 	case effects[0].Key != "":
 		return "this provider ignores Idempotency-Key; if yours honours it, add --provider keyed, and otherwise " + escalate
 	case strikes(o.plan, faults.Delay, faults.ErrorBefore):

@@ -140,6 +140,9 @@ func (w *worker) called(step faults.Step, fault faults.Kind, outcome faults.Outc
 	}
 	event := w.event(history.Called, step, fault)
 	event.Detail, event.Count, event.Err = outcome.Detail, outcome.Count, outcome.Err
+	if fault == faults.Refuse {
+		event.Err = "429 Too Many Requests"
+	}
 	if isEffect(step) && !idle(outcome) {
 		event.Detail, event.Job, _ = strings.Cut(outcome.Detail, " ")
 	}

@@ -21,8 +21,8 @@ type job struct {
 	withdrawn []string
 	// want is above 1 for a name that the harness guessed, and that different requests go by.
 	want int
-	// amount is that of its effects, if they all have the same in every clean run.
-	amount int64
+	// terms are those of its standing effects, less what differs between the clean runs.
+	terms terms
 	// random says that the name differs from run to run.
 	random bool
 }
@@ -65,10 +65,8 @@ func seenJobs(declared map[string]int, done deeds, read *records) []job {
 			j.withdrawn = append(j.withdrawn, e.Kind)
 			continue
 		}
-		if len(j.kinds) == 0 {
-			j.amount = e.Amount
-		} else if j.amount != e.Amount {
-			j.amount = 0
+		if e.State == provider.Standing {
+			j.terms.all = append(j.terms.all, termOf(e))
 		}
 		if !slices.Contains(j.kinds, e.Kind) {
 			j.kinds = append(j.kinds, e.Kind)
@@ -118,7 +116,7 @@ func (x *expectation) match(declared map[string]int, done deeds, read *records) 
 			want = max(1, j.want)
 		}
 		add := func(id, kind string) {
-			m.Jobs = append(m.Jobs, subject.Job{ID: id, Kind: kind, Amount: j.amount})
+			m.Jobs = append(m.Jobs, subject.Job{ID: id, Kind: kind})
 			if m.Records.Jobs = append(m.Records.Jobs, subject.Record{Status: status}); want != 1 {
 				m.Want[id] = want
 			}
@@ -132,9 +130,10 @@ func (x *expectation) match(declared map[string]int, done deeds, read *records) 
 			kinds = []string{defaultKind}
 		}
 		add(j.name, kinds[len(kinds)-1])
-		// A job that is done needs each of its earlier steps too, so those become jobs.
+		// A job that is done needs each of its earlier steps too, and one that
+		// failed may leave none standing, so those become jobs.
 		for _, kind := range kinds[:len(kinds)-1] {
-			if status == history.Done {
+			if status == history.Done || status == history.Failed && slices.Contains(seenKinds[j.name], kind) {
 				add(setApart(j.name, kind), kind)
 			}
 		}
@@ -146,9 +145,10 @@ func (x *expectation) match(declared map[string]int, done deeds, read *records) 
 		}
 	}
 	m.Ledger = slices.Clone(done.effects)
+	strays := strayEffects(jobs, done.effects)
 	for i := range m.Ledger {
 		e := &m.Ledger[i]
-		e.Job = cmp.Or(apart[[2]string{e.Job, e.Kind}], e.Job)
+		e.Job = cmp.Or(strays[e.ID], apart[[2]string{e.Job, e.Kind}], e.Job)
 	}
 	return m
 }
@@ -189,18 +189,17 @@ func (x *expectation) rename(seen []job, read *records) []job {
 	return jobs
 }
 
-// compare stops expecting the names and amounts that another clean run did not have.
+// compare stops expecting the names and terms that another clean run did not have.
 func (x *expectation) compare(other []job) {
-	amounts := map[string]int64{}
+	byName := map[string]terms{}
 	for _, j := range other {
-		amounts[j.name] = j.amount
+		byName[j.name] = j.terms
 	}
 	for i := range x.jobs {
 		j := &x.jobs[i]
-		amount, named := amounts[j.name]
-		if j.random = j.random || !named; amount != j.amount {
-			j.amount = 0
-		}
+		others, named := byName[j.name]
+		j.random = j.random || !named
+		j.terms.loosen(others)
 	}
 }
 

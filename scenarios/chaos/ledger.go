@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"hash/crc32"
 	"maps"
 	"slices"
 	"sync"
@@ -17,16 +18,21 @@ type ledger struct {
 	// had no effect, as when its key collides, is a job all the same.
 	asked    []provider.Request
 	askedFor map[string]bool
+	// askedAt holds, for each kind of effect on an upstream, the steps that asked for it.
+	askedAt map[string][]string
 	// guessed holds the names that the harness gave to requests which named no job.
 	guessed map[string]bool
 	// foreign holds the ids of the effects that others than the subject caused.
 	foreign map[string]bool
-	// upstreamIDs holds the effects that upstreams have named.
-	upstreamIDs map[[2]string]bool
+	// upstreamIDs holds the effects that upstreams have named, and a checksum of the first reply for each.
+	upstreamIDs map[[2]string]uint32
 }
 
 func newLedger(p *provider.Provider) *ledger {
-	return &ledger{Provider: p, askedFor: map[string]bool{}, guessed: map[string]bool{}, foreign: map[string]bool{}, upstreamIDs: map[[2]string]bool{}}
+	return &ledger{
+		Provider: p, askedFor: map[string]bool{}, askedAt: map[string][]string{},
+		guessed: map[string]bool{}, foreign: map[string]bool{}, upstreamIDs: map[[2]string]uint32{},
+	}
 }
 
 // ask notes a request, whatever comes of it.
@@ -49,6 +55,14 @@ func (l *ledger) act(request provider.Request, twist provider.Twist, foreign boo
 	return entry, err
 }
 
+func (l *ledger) noteStep(kind, step string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !slices.Contains(l.askedAt[kind], step) {
+		l.askedAt[kind] = append(l.askedAt[kind], step)
+	}
+}
+
 // guess returns the name, and notes that several jobs may go by it.
 func (l *ledger) guess(name string) string {
 	l.mu.Lock()
@@ -57,20 +71,23 @@ func (l *ledger) guess(name string) string {
 	return name
 }
 
-// isNew reports whether an upstream names this effect for the first time.
-func (l *ledger) isNew(upstream, id string) bool {
+// name reports whether an upstream has named this effect before, and whether in the same words.
+func (l *ledger) name(kind, id string, reply []byte) (knownID, knownReply bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	key := [2]string{upstream, id}
-	known := l.upstreamIDs[key]
-	l.upstreamIDs[key] = true
-	return !known
+	key, sum := [2]string{kind, id}, crc32.ChecksumIEEE(reply)
+	first, known := l.upstreamIDs[key]
+	if !known {
+		l.upstreamIDs[key] = sum
+	}
+	return known, known && first == sum
 }
 
 // deeds is a snapshot of a ledger.
 type deeds struct {
 	effects []provider.Effect
 	asked   []provider.Request
+	askedAt map[string][]string
 	guessed map[string]bool
 }
 
@@ -81,5 +98,5 @@ func (l *ledger) snapshot() deeds {
 	for i := range effects {
 		effects[i].Foreign = effects[i].Foreign || l.foreign[effects[i].ID]
 	}
-	return deeds{effects, slices.Clone(l.asked), maps.Clone(l.guessed)}
+	return deeds{effects, slices.Clone(l.asked), maps.Clone(l.askedAt), maps.Clone(l.guessed)}
 }

@@ -16,13 +16,15 @@ import (
 type outcome struct {
 	// plan holds the faults that struck, and missed the others.
 	plan, missed faults.Plan
+	variant      variant
 	matched
 	check.Judgement
 	// doubts are the runner's own, apart from missed faults.
-	doubts []string
-	trace  trace
-	asked  []provider.Request
-	log    string
+	doubts  []string
+	trace   trace
+	asked   []provider.Request
+	askedAt map[string][]string
+	log     string
 	// spoke says that the log holds more than the harness's own lines.
 	spoke bool
 	took  time.Duration
@@ -41,7 +43,7 @@ func (r *run) outcome(end ending) (*outcome, error) {
 	}
 	o := &outcome{
 		matched: r.search.expected.match(r.Jobs, done, read),
-		missed:  r.injector.Unfired(), doubts: r.doubts, trace: r.trace, asked: done.asked,
+		missed:  r.injector.Unfired(), doubts: r.doubts, trace: r.trace, asked: done.asked, askedAt: done.askedAt, variant: r.variant,
 		log: r.log.String(), spoke: r.spoke.Load(), took: end.took, overdue: errors.Is(end.cut, errSettle), clues: r.clues(),
 	}
 	o.plan = slices.DeleteFunc(slices.Clone(r.plan), func(f faults.Fault) bool { return slices.Contains(o.missed, f) })
@@ -55,7 +57,7 @@ func (r *run) outcome(end ending) (*outcome, error) {
 	}
 	if flaw := r.flaw(end, o); flaw != nil {
 		if len(r.plan) == 0 && (!r.Serve || !o.overdue) {
-			if end.cut != nil {
+			if end.cut != nil && end.unread == nil { // or else the log is not that of the command at fault
 				flaw = fmt.Errorf("%w%s", flaw, quoteLog(o.log))
 			}
 			return nil, fmt.Errorf("with no fault at all, %w", flaw)

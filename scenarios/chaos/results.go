@@ -56,7 +56,7 @@ func (s *search) result(o *outcome) report.Result {
 	r := report.NewResult(s.Subject, describe(o.plan), o.Run)
 	r.Seconds, r.Log, r.Doubts = o.took.Seconds(), o.log, o.reasons()
 	r.Replay = replay.Line{Runner: Runner, Fields: s.Replay, Faults: o.plan}.String()
-	r.Story, r.Chaos = story(o.History), &report.Chaos{}
+	r.Story, r.Chaos = append(story(o.History), o.variant.remark()...), &report.Chaos{}
 	if r.Verdict != check.Pass && o.spoke {
 		r.Chaos.Log = report.LogTail(o.log)
 	}
@@ -145,7 +145,10 @@ func (t *tally) summary() report.Result {
 
 // gaps lists what a pass does not speak for.
 func (t *tally) gaps(fickle []string) []string {
-	gaps := []string{"not intercepted: local files, SQLite, other hosts reached without HTTP_PROXY, and other protocols"}
+	gaps := []string{
+		"not intercepted: local files, SQLite, other hosts reached without HTTP_PROXY, and other protocols",
+		fmt.Sprintf("timeouts of %v or more (--silence), and timeouts of calls that ask for no effect", t.Silence),
+	}
 	add := func(applies bool, format string, args ...any) {
 		if applies {
 			gaps = append(gaps, fmt.Sprintf(format, args...))

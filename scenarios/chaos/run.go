@@ -37,8 +37,9 @@ var (
 // run is the command under one plan, in a world of its own.
 type run struct {
 	*Options
-	search *search
-	plan   faults.Plan
+	search  *search
+	plan    faults.Plan
+	variant variant
 
 	id, dir, database string
 	ledger            *ledger
@@ -76,9 +77,9 @@ type run struct {
 }
 
 // play makes one run. An error means that the harness could not do its work.
-func (s *search) play(ctx context.Context, plan faults.Plan) (o *outcome, err error) {
+func (s *search) play(ctx context.Context, plan faults.Plan, v variant) (o *outcome, err error) {
 	r := &run{
-		Options: &s.Options, search: s, plan: plan, id: strings.ToLower(rand.Text()[:12]), began: time.Now(),
+		Options: &s.Options, search: s, plan: plan, variant: v, id: strings.ToLower(rand.Text()[:12]), began: time.Now(),
 		injector: faults.NewInjector(plan, s.spell()), changed: make(chan struct{}), trace: newTrace(),
 	}
 	r.ledger = newLedger(provider.New(s.Provider.traits(), r.now))
@@ -110,7 +111,7 @@ func (s *search) play(ctx context.Context, plan faults.Plan) (o *outcome, err er
 		r.close()
 		return nil, err
 	}
-	limit.Reset(s.Settle + s.waits(plan))
+	limit.Reset(s.Settle + r.waits())
 	started := r.now()
 	var result ending
 	if r.Serve {
@@ -143,12 +144,12 @@ func (o *Options) downtime() time.Duration {
 	return 0
 }
 
-// waits is how long the harness itself may hold up a run with this plan.
-func (s *search) waits(plan faults.Plan) time.Duration {
-	total := s.Provider.Reversal.Duration
-	for _, f := range plan {
-		if total += s.downtime(); needsTwo(f.Kind) {
-			total += s.Freeze + 2*s.patience()
+// waits is how long the harness itself may hold up the run.
+func (r *run) waits() time.Duration {
+	total := r.Provider.Reversal.Duration + r.variant.down + r.variant.silence
+	for _, f := range r.plan {
+		if total += r.downtime(); needsTwo(f.Kind) {
+			total += r.Freeze + 2*r.search.patience()
 		}
 	}
 	return total

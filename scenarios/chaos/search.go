@@ -159,7 +159,7 @@ func (s *search) prepare() (err error) {
 
 func (s *search) caFile() string { return filepath.Join(s.dir, "ca.pem") }
 
-// explore tries plans of one fault, then extends those that passed.
+// explore tries plans of one fault, then extends those that passed or were accepted.
 func (s *search) explore(ctx context.Context) ([]report.Result, error) {
 	t := newTally(s)
 	attempts := s.extend(nil, t.boundaries)
@@ -209,7 +209,7 @@ func (s *search) level(ctx context.Context, t *tally, attempts []attempt, depth 
 			mu.Lock()
 			defer mu.Unlock()
 			t.add(a, [2]int{depth, i}, o, earlier)
-			if depth < s.Faults && o.Verdict == check.Pass && len(o.missed) == 0 && total <= maxPlans {
+			if depth < s.Faults && s.tolerates(o) && len(o.missed) == 0 && total <= maxPlans {
 				next[i] = s.extend(a.plan, s.boundaries(&o.trace, depth))
 				if total += len(next[i]); total > maxPlans {
 					t.cut = fmt.Sprintf("there are more than %d plans of %d faults", maxPlans, depth+1)
@@ -234,15 +234,26 @@ func (s *search) level(ctx context.Context, t *tally, attempts []attempt, depth 
 	return slices.Concat(next...), nil
 }
 
-// repeat runs a plan until all its faults strike or something goes wrong. It
-// returns the last run, and the earlier ones.
+// repeat runs a plan until all its faults strike, and then its variants, or until
+// something goes wrong. It returns the run that decides, and the others.
 func (s *search) repeat(ctx context.Context, plan faults.Plan) (last *outcome, earlier []*outcome, err error) {
 	for {
-		if last, err = s.play(ctx, plan); err != nil || len(last.missed) == 0 || last.Verdict != check.Pass || len(earlier) == tries-1 {
+		if last, err = s.play(ctx, plan, variant{}); err != nil || last.Verdict != check.Pass {
 			return last, earlier, err
+		}
+		if len(last.missed) == 0 || len(earlier) == tries-1 {
+			break
 		}
 		earlier = append(earlier, last)
 	}
+	for _, v := range s.variants(last) {
+		o, err := s.play(ctx, plan, v)
+		if err != nil || o.Verdict != check.Pass {
+			return o, append(earlier, last), err
+		}
+		earlier = append(earlier, o)
+	}
+	return last, earlier, nil
 }
 
 func (s *search) note(text string)   { s.list(&s.notes, text) }

@@ -23,6 +23,8 @@ type option func(*Options)
 func withKeys(o *Options)    { o.Provider.Kind = keyed }
 func withRecords(o *Options) { o.Records = printRecords }
 func twoWorkers(o *Options)  { o.Workers, o.Freeze = 2, 150*time.Millisecond }
+func slowRestart(o *Options) { o.SlowRestart = Defaults().SlowRestart }
+func silence(o *Options)     { o.Silence = time.Minute }
 func serving(o *Options)     { o.Serve, o.Linger = true, 100*time.Millisecond }
 
 func only(kinds ...faults.Kind) option { return func(o *Options) { o.Kinds = kinds } }
@@ -43,6 +45,7 @@ func withDatabase(t testing.TB) option {
 func optionsFor(t testing.TB, subject string, with ...option) Options {
 	o := Defaults()
 	o.Command, o.Dir, o.Restarts = subjectCommand(subject), t.TempDir(), 2
+	o.SlowRestart, o.Silence = 0, 0 // they only wait
 	for _, apply := range with {
 		apply(&o)
 	}
@@ -103,6 +106,8 @@ func TestCorrectProgramsPass(t *testing.T) {
 		"kept-random-name":  {withKeys},
 		"random-amount":     {withKeys, only(faults.KillAfter)},
 		"two-steps":         {withKeys, only(faults.KillAfter, faults.KillBefore)},
+		"two-amounts":       {configured("provider.kind = 'keyed'\njobs.a = 2"), slowRestart, only(faults.KillAfter, faults.KillBefore)},
+		"undoes-half":       {withKeys, withRecords, only(faults.Refuse)},
 		"reserves":          {withKeys, only(faults.KillAfter, faults.KillBefore)},
 		"retries-for-ever":  {withKeys},
 		"twice":             {configured("provider.kind = 'keyed'\njobs = {a = 2, unused = 0}"), only(faults.KillAfter)},
@@ -148,6 +153,14 @@ func TestBrokenProgramsFail(t *testing.T) {
 		{"forgets-name", "duplicate, phantom", "kill-before" + post, "same name", []option{withKeys, only(faults.KillBefore)}},
 		{"forgets-amount", "duplicate, phantom", "kill-before" + post, "an amount", []option{withKeys, only(faults.KillBefore)}},
 		{"skips-a-step", "phantom", "kill-before" + post, "exit 0 only", []option{withKeys, only(faults.KillBefore)}},
+		{"repeats-amount", "duplicate, lost", "kill-before" + post + " #2", "an amount", []option{configured("provider.kind = 'keyed'\njobs.a = 2"), only(faults.KillBefore)}},
+		{"other-charge", "duplicate, phantom", "kill-before at POST /v1/refunds", "a charge", []option{configured("provider.kind = 'stripe'"), only(faults.KillBefore)}},
+		{"fails-half-done", "denied", "refuse" + post + " #2", "not a failure", []option{withKeys, withRecords, only(faults.Refuse)}},
+		{"clock-key", "duplicate", "kill-after" + post, "changes between attempts", []option{withKeys, slowRestart, only(faults.KillAfter)}},
+		{"resends-on-timeout", "duplicate", "lose-reply" + post, "a timeout", []option{withRecords, silence, only(faults.LoseReply)}},
+		{"resends-on-timeout", "duplicate", "delay" + post, "a timeout", []option{withRecords, silence, only(faults.Delay)}},
+		{"resends-on-504", "duplicate", "error-after" + post, "a 504", []option{withRecords, only(faults.ErrorAfter)}},
+		{"forgets-cents", "duplicate, phantom", "kill-before" + post, "an amount", []option{withKeys, only(faults.KillBefore)}},
 		{"other-way", "duplicate", "kill-after" + post, "kind of effect", []option{withKeys, only(faults.KillAfter)}},
 		{"lease", "duplicate", "freeze-after" + post, "lease", []option{withRecords, twoWorkers, only(faults.FreezeAfter)}},
 		{"races-in-a-file", "duplicate", "second-worker at queue.start", "conditional write", []option{twoWorkers, only(faults.SecondWorker)}},
@@ -195,6 +208,12 @@ func TestFindingsWithOneCauseAreGroupedAndReplay(t *testing.T) {
 	again, err := Replay(t.Context(), optionsFor(t, "escalates"), faults.Plan{{Kind: faults.KillAfter, Step: "POST /gone"}})
 	require.NoError(t, err)
 	assert.Contains(t, found(again).require(t, "inconclusive").String(), "never fired")
+}
+
+func TestAStoryTellsOfARefusal(t *testing.T) {
+	t.Parallel()
+	results := searched(t, "swallow", only(faults.Refuse)).require(t, "phantom")
+	assert.Equal(t, []string{`worker-1 calls POST /effects; the answer is "429 Too Many Requests"`}, results[0].Story)
 }
 
 func TestABugThatNeedsTwoFaults(t *testing.T) {
@@ -268,6 +287,13 @@ func TestFlawsInTheSetUpAreErrors(t *testing.T) {
 	}
 }
 
+func TestRecordsThatAreCutShortDoNotQuoteTheWorker(t *testing.T) {
+	t.Parallel()
+	_, err := Search(t.Context(), optionsFor(t, "", command("echo", "the worker's words"), func(o *Options) { o.Records = "yes" }))
+	require.ErrorContains(t, err, "--records")
+	assert.NotContains(t, err.Error(), "the worker's words")
+}
+
 func TestRunsThatGetInEachOthersWayGoOneAtATime(t *testing.T) {
 	t.Parallel()
 	// The second run keeps the lock until the third has tripped over it.
@@ -303,6 +329,19 @@ func TestAcceptedFindingsDoNotFail(t *testing.T) {
 		assert.Equal(t, []bool{true, false}, []bool{some[0].Documented, some[1].Documented})
 	}
 	assert.Equal(t, report.ExitViolation, report.ExitCode(searched(t, "twice", configured(accept))), "no search followed")
+}
+
+func TestAnAcceptedFindingHidesNoOther(t *testing.T) {
+	t.Parallel()
+	accept := configured("[[accept]]\nviolation = 'duplicate'\nreason = 'at least once'")
+	results := searched(t, "fails-when-refused", accept, withRecords, only(faults.KillAfter, faults.Refuse), func(o *Options) { o.Faults = 2 })
+	assert.Equal(t, report.ExitViolation, report.ExitCode(results.require(t, "duplicate, denied")))
+}
+
+func TestAWriteInsideATransactionMeetsFaults(t *testing.T) {
+	t.Parallel()
+	results := searched(t, "sql-error-means-done", withKeys, withDatabase(t), only(faults.LoseRequest)).require(t, "lost")
+	assert.Equal(t, "lose-request at insert into jobs values (?)", results[0].Scenario)
 }
 
 func TestEscalationsAreCapped(t *testing.T) {

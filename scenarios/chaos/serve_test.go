@@ -83,7 +83,7 @@ func TestARunThatPassesSettleIsInconclusive(t *testing.T) {
 			t.Parallel()
 			s := &search{Options: optionsFor(t, subject, c.with...), dir: t.TempDir()}
 			s.Settle = 500 * time.Millisecond
-			o, err := s.play(t.Context(), faults.Plan{{Kind: faults.LoseRequest, Step: "POST /effects"}})
+			o, err := s.play(t.Context(), faults.Plan{{Kind: faults.LoseRequest, Step: "POST /effects"}}, variant{})
 			require.NoError(t, err)
 			assert.Contains(t, found{s.result(o)}.require(t, "inconclusive").String(), c.reason)
 		})

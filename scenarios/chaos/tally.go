@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/anchor-harness/anchor/faults"
@@ -192,19 +191,6 @@ func cause(o *outcome) string {
 		}
 	}
 	return fmt.Sprint(o.Violations(), kinds) // a map prints in order
-}
-
-// acceptance returns the user's reasons, if each of the run's violations has one, and the entries that give them.
-func (s *search) acceptance(o *outcome) (reason string, entries []int) {
-	var reasons []string
-	for _, v := range o.Violations() {
-		i := slices.IndexFunc(s.Accept, func(a Accept) bool { return a.covers(v, o.plan) })
-		if i < 0 {
-			return "", nil
-		}
-		reasons, entries = append(reasons, s.Accept[i].Reason), append(entries, i)
-	}
-	return strings.Join(slices.Compact(reasons), "; "), entries
 }
 
 // failed reports whether there is a finding that is not accepted.

@@ -1,7 +1,9 @@
 package chaos
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -107,33 +109,79 @@ func (u upstream) act(call httpproxy.Call, kind string) (httpproxy.Reply, error)
 
 	// The key goes in as a marker, since it is for the upstream to honour, and not the ledger.
 	request := provider.Request{Kind: kind, Job: u.job(call, response, body), Marker: call.Header.Get("Idempotency-Key")}
+	request.Name = cmp.Or(amountText(gjson.GetBytes(call.Payload, "amount")), formValues(call).Get("amount"))
+	u.run.ledger.noteStep(kind, u.Step(call).Name)
 	if u.run.ledger.ask(request, u.foreign); response.StatusCode >= http.StatusBadRequest {
 		return plainReply(response), nil
 	}
-	if id := u.effectID(call, response, body); id != "" && !u.run.ledger.isNew(kind, id) {
+	if u.repeats(call, kind, response, body) {
 		return httpproxy.Reply{Response: response, Outcome: repeatedEffect}, nil
 	}
 	entry, err := u.run.ledger.act(request, provider.Straight, u.foreign)
 	return httpproxy.Reply{Response: response, Outcome: newEffect(entry.ID, request.Job)}, err
 }
 
-// effectID returns the upstream's name for the effect, or "" if the request must count as a new one.
-func (u upstream) effectID(call httpproxy.Call, response *http.Response, body []byte) string {
+// repeats reports whether the reply names an effect that an earlier one did.
+func (u upstream) repeats(call httpproxy.Call, kind string, response *http.Response, body []byte) bool {
 	id := field(cmp.Or(u.ID, "id"), response.Header, body)
-	switch {
-	case u.ID != "":
-		if id == "" {
-			u.run.trouble(fmt.Errorf("the reply to %s has no field %s, which should name its effect", call.Name(), u.ID))
-		}
-		return id
-	case call.Method == http.MethodPut, call.Method == http.MethodDelete:
-		return cmp.Or(id, call.URL.RequestURI()) // HTTP has these be idempotent
-	case id != "" && !slices.Contains(strings.Split(call.URL.Path, "/"), id):
-		return id
+	idempotent := call.Method == http.MethodPut || call.Method == http.MethodDelete // as HTTP has it
+	countAsNew := func() bool {
+		u.run.search.note(fmt.Sprintf(`replies to %s have no "id" of their own, so each one counts as a new effect; anchor.toml can name another field`, call.Name()))
+		return false
 	}
-	// The id in a reply to POST /accounts/7/credit may be the account's, and would hide a second credit.
-	u.run.search.note(fmt.Sprintf(`replies to %s have no "id" of their own, so each one counts as a new effect; anchor.toml can name another field`, call.Name()))
-	return ""
+	switch {
+	case id != "":
+	case u.ID != "":
+		u.run.trouble(fmt.Errorf("the reply to %s has no field %s, which should name its effect", call.Name(), u.ID))
+		return false
+	case idempotent:
+		id = call.URL.RequestURI()
+	default:
+		return countAsNew()
+	}
+	knownID, knownReply := u.run.ledger.name(kind, id, body)
+	if !knownID || u.ID != "" || idempotent {
+		return knownID
+	}
+
+	// That "id" names the effect is only a guess. In a reply to POST /accounts/7/credit
+	// it may be the account's, and would hide a second credit.
+	inPath := slices.Contains(strings.Split(call.URL.Path, "/"), id)
+	echoed := inPath || holds(call, id)
+	switch {
+	case knownReply && !echoed:
+		return true
+	case echoed && !knownReply, inPath && call.Header.Get("Idempotency-Key") == "":
+		return countAsNew()
+	}
+	why := "differ in other ways"
+	if echoed {
+		why = "the request holds it too"
+	}
+	u.run.trouble(fmt.Errorf(`two replies to %s have the id %.40q, but %s, so they may be of one effect or two; `+
+		`name the field that is the effect's own in anchor.toml, as in [[upstream]] env = %q, id = "id"`, call.Name(), id, why, u.Env))
+	return true
+}
+
+// formValues returns those of the request's form, and then those of its query.
+func formValues(call httpproxy.Call) url.Values {
+	form, _ := url.ParseQuery(string(call.Payload) + "&" + call.URL.RawQuery)
+	return form
+}
+
+// holds reports whether the text is a value in the request's query, form or JSON.
+func holds(call httpproxy.Call, text string) bool {
+	for _, values := range formValues(call) {
+		if slices.Contains(values, text) {
+			return true
+		}
+	}
+	for decoder := json.NewDecoder(bytes.NewReader(call.Payload)); ; {
+		decoder.UseNumber()
+		if token, err := decoder.Token(); err != nil || fmt.Sprint(token) == text {
+			return err == nil
+		}
+	}
 }
 
 // job names the job of a request. Without the field, equal requests are one job.
@@ -142,8 +190,7 @@ func (u upstream) job(call httpproxy.Call, response *http.Response, body []byte)
 	if name == "path:" {
 		return call.URL.Path
 	}
-	form, _ := url.ParseQuery(string(call.Payload))
-	job := cmp.Or(field(name, call.Header, call.Payload), form.Get(name), call.URL.Query().Get(name), field(name, response.Header, body))
+	job := cmp.Or(field(name, call.Header, call.Payload), formValues(call).Get(name), field(name, response.Header, body))
 	if job = strings.TrimSpace(job); job != "" {
 		return job
 	}

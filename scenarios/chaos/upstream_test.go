@@ -20,6 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/anchor-harness/anchor/faults"
+	"github.com/anchor-harness/anchor/scenarios/report"
 )
 
 // shop is a server that honours keys. It counts its requests.
@@ -48,6 +49,10 @@ func newShop(t *testing.T) *shop {
 			clear(ids)
 		case "/accounts/acct_7/credit":
 			fmt.Fprint(w, `{"id": "acct_7"}`)
+		case "/credit":
+			fmt.Fprintf(w, `{"id": 7, "balance": %d}`, n)
+		case "/orders/1/refunds":
+			fmt.Fprint(w, `{"id": 1}`)
 		case "/events":
 			w.Header().Set("Content-Type", "text/event-stream; charset=utf-8")
 			fmt.Fprintln(w, "data: 1")
@@ -88,6 +93,11 @@ func TestAnUpstreamsEffectsAreDistinctIDs(t *testing.T) {
 		"two equal, unnamed":   {"pass", "", []string{"POST", charges, "k1", `amount=5`, "POST", charges, "k2", `amount=5`}},
 		"one key for two jobs": {"phantom", "", []string{"POST", charges, "k", `{"job": "a"}`, "POST", charges, "k", `{"job": "b"}`}},
 		"the account's id":     {"duplicate", "", []string{"POST", "$API_URL/accounts/acct_7/credit", "", `{"job": "a"}`}},
+		"an id from the JSON":  {"duplicate", "", []string{"POST", "$API_URL/credit", "", `{"job": "a", "to": {"account": 7}}`}},
+		"an id from the form":  {"duplicate", "", []string{"POST", "$API_URL/credit", "k", `job=a&account=7`}},
+		"one id, two replies":  {"inconclusive", "", []string{"POST", "$API_URL/credit", "", `{"job": "a"}`}},
+		"perhaps the order's":  {"inconclusive", "", []string{"POST", "$API_URL/orders/1/refunds", "k", `{"job": "a"}`}},
+		"said not to be":       {"pass", "id = 'id'", []string{"POST", "$API_URL/orders/1/refunds", "k", `{"job": "a"}`}},
 		"a put":                {"pass", "", []string{"PUT", "$API_URL/accounts/acct_7/credit", "", `{"job": "a"}`}},
 		"named fields": {"pass", "effects = ['post /orders/*/charges']\njob = 'meta.order'\nid = 'data.ref'", []string{
 			"POST", "$API_URL/login", "", "", "POST", "$API_URL/orders/17/charges", "k", `{"meta": {"order": 17}}`,
@@ -97,6 +107,22 @@ func TestAnUpstreamsEffectsAreDistinctIDs(t *testing.T) {
 			t.Parallel()
 			searched(t, "", newShop(t).config(c.config), sends(c.requests...), only(faults.KillAfter, faults.Delay)).require(t, c.want)
 		})
+	}
+}
+
+func TestAnUpstreamIsHeldToTheAmount(t *testing.T) {
+	t.Parallel()
+	searched(t, "forgets-cents", newShop(t).config(""), only(faults.KillBefore)).require(t, "duplicate, phantom")
+}
+
+func TestASecondEmailExcusesNoSecondCharge(t *testing.T) {
+	t.Parallel()
+	const accept = "[[accept]]\nviolation = 'duplicate'\nboundary = 'POST /emails*'\nreason = 'harmless'"
+	s := newShop(t)
+	config := s.config(fmt.Sprintf("reset = \"%s POST $API_URL/reset '' ''\"\n", subjectInShell("sends")) + accept)
+	for fault, code := range map[faults.Kind]int{faults.KillAfter: report.ExitOK, faults.LoseReply: report.ExitViolation} {
+		results := searched(t, "charges-again", config, only(fault)).require(t, "duplicate")
+		assert.Equal(t, code, report.ExitCode(results), "%s", results)
 	}
 }
 

@@ -65,6 +65,35 @@ func step(job, kind string) (id string) {
 	return reply.ID
 }
 
+func pay(key, amount string) {
+	must(send(http.MethodPost, api("/effects"), key, `{"job":"a","amount":`+amount+`}`))
+}
+
+// chargeAndShip gives the job up if its second step fails.
+func chargeAndShip(undo func(charge string)) {
+	charge, status := step("a", "charge"), "done"
+	if post("a", "ship") != nil {
+		undo(charge)
+		status = "failed"
+	}
+	setStatus("a", status)
+}
+
+// resendIf escalates after every error but those that it takes to be safe.
+func resendIf(safe func(error) bool) {
+	if !first("sent") {
+		return
+	}
+	setStatus("a", "unknown")
+	err := post("a", "")
+	if err != nil && safe(err) {
+		err = post("a", "")
+	}
+	if err == nil {
+		setStatus("a", "done")
+	}
+}
+
 func listed(job, text string) bool {
 	return strings.Contains(must(send(http.MethodGet, api("/effects?job="+job), "", "")), text)
 }

@@ -45,6 +45,13 @@ var subjects = map[string]func(){
 			setStatus("a", "done")
 		}
 	},
+	"fails-when-refused": func() {
+		if post("a", "") != nil {
+			setStatus("a", "failed")
+		} else {
+			setStatus("a", "done")
+		}
+	},
 	"leaves-pending": func() {
 		if first("sent") {
 			setStatus("a", "pending")
@@ -118,6 +125,51 @@ var subjects = map[string]func(){
 			store("amount", fmt.Sprint(time.Now().UnixNano()))
 		}
 		must(send(http.MethodPost, api("/effects"), "a", `{"job":"a","amount":`+load("amount")+`}`))
+	},
+	"two-amounts": func() { pay("1", "100"); pay("2", "50") },
+	// After a restart it keeps its count of payments, but not its place among the amounts.
+	"repeats-amount": func() {
+		for _, amount := range []string{"100", "50"} {
+			if paid := load("paid"); len(paid) < 2 {
+				pay("key"+paid, amount)
+				store("paid", paid+"x")
+			}
+		}
+	},
+	"other-charge": func() {
+		charge := "ch_2"
+		if first("picked") {
+			charge = "ch_1"
+		}
+		must(send(http.MethodPost, api("/v1/refunds"), "a", "metadata[job]=a&amount=5&charge="+charge))
+	},
+	"forgets-cents": func() {
+		if first("priced") {
+			pay("a", "12.99")
+		} else {
+			pay("a", "12.10")
+		}
+	},
+	"resends-on-timeout": func() {
+		http.DefaultClient.Timeout = 500 * time.Millisecond
+		resendIf(os.IsTimeout)
+	},
+	"resends-on-504": func() { resendIf(func(err error) bool { return strings.HasPrefix(err.Error(), "504") }) },
+	// A failed email makes it forget the key of its charge.
+	"charges-again": func() {
+		if load("key") == "" {
+			store("key", rand.Text())
+		}
+		must(send(http.MethodPost, api("/charges"), load("key"), "job=a"))
+		if _, err := send(http.MethodPost, api("/emails"), "", "job=a"); err != nil {
+			store("key", "")
+			os.Exit(1)
+		}
+	},
+	"clock-key":       func() { crashOn(post("a", fmt.Sprint(time.Now().Unix()))) },
+	"fails-half-done": func() { chargeAndShip(func(string) {}) },
+	"undoes-half": func() {
+		chargeAndShip(func(charge string) { must(send(http.MethodDelete, api("/effects/"+charge), "", "")) })
 	},
 	"two-steps": func() { step("a", "charge"); step("a", "email") },
 	"skips-a-step": func() {
@@ -222,6 +274,14 @@ var subjects = map[string]func(){
 		db := connect()
 		crashOn(post("a", "a"))
 		_, _ = db.Exec(context.Background(), "INSERT INTO jobs VALUES ('a', 'done') ON CONFLICT DO NOTHING")
+	},
+	"sql-error-means-done": func() {
+		db := connect()
+		changes(db, "BEGIN")
+		if _, err := db.Exec(context.Background(), "INSERT INTO jobs VALUES ('a', 'done')"); err == nil {
+			crashOn(post("a", "a"))
+			changes(db, "COMMIT")
+		}
 	},
 	"sql-records": func() {
 		rows := must(connect().Query(context.Background(), "SELECT job || ' ' || status FROM jobs"))
