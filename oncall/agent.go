@@ -110,15 +110,30 @@ func (a *Agent) action(op cloud.Op) action.Action {
 		deadline, _ := ctx.Deadline()
 		ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), deadline)
 		defer cancel()
+		if err := a.checkTurn(ctx, incidentOfJob(call.Request.Incident), call.Key); err != nil {
+			return protocol.Effect[action.Result]{}, &protocol.Refusal{Err: err, Temporary: !errors.Is(err, errReplaced) && !errors.Is(err, errOvertaken)}
+		}
 		return send(ctx, call)
 	}
+	keyOf := func(request action.Request) protocol.Key { return protocol.NewKey(Scope, string(op), request.Incident) }
+	act.Vouch = func(request action.Request, given action.Result) (action.Result, error) {
+		sent := action.ResultOf(op, request, keyOf(request).Marker())
+		if given.Name != "" && given != sent {
+			return action.Result{}, fmt.Errorf("this action names %s and nothing else: rule applied only if it happened to that, and give no result", sent.Name)
+		}
+		return sent, nil
+	}
 	act.Remember = func(request action.Request, _ protocol.Effect[action.Result]) protocol.Records {
-		key := protocol.NewKey(Scope, string(op), request.Incident)
 		return protocol.Records{
 			Add:       map[string]int64{request.ClusterID + "/" + string(op): 1},
 			Memory:    fmt.Sprintf("%s\n%s %s", request.Situation, op, request.Args),
 			MemoryTTL: book.Memory.Keep,
-			Join:      func(ctx context.Context, tx protocol.Tx) error { return markDone(ctx, tx, key) },
+			Join: func(ctx context.Context, tx protocol.Tx) error {
+				if current, err := markDone(ctx, tx, keyOf(request)); current || err != nil {
+					return err
+				}
+				return noteLateEffect(ctx, tx, op, request, a.now())
+			},
 		}
 	}
 	// The stored request stands, even if a later release words the situation otherwise.

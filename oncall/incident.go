@@ -49,6 +49,11 @@ type Incident struct {
 	// LastFiring is when the alert was last reported to be firing.
 	LastFiring time.Time `json:"last_firing,omitzero"`
 	ResolvedAt time.Time `json:"resolved_at,omitzero"`
+	// HeardResolved is when the agent was told of ResolvedAt.
+	HeardResolved time.Time `json:"heard_resolved,omitzero"`
+	// Reopens is the state that a closed incident returns to if its alert has not
+	// resolved after all. One that a person dismissed has none.
+	Reopens State `json:"reopens,omitempty"`
 
 	Diagnosis
 	// Earlier holds the keys of the intents of actions that failed and were replaced.
@@ -119,7 +124,11 @@ func IncidentOf(intent protocol.Intent) string {
 	if intent.Scope != Scope {
 		return ""
 	}
-	id, _, _ := strings.Cut(intent.ID, "/")
+	return incidentOfJob(intent.ID)
+}
+
+func incidentOfJob(job string) string {
+	id, _, _ := strings.Cut(job, "/")
 	return id
 }
 

@@ -202,8 +202,9 @@ func putIncident(ctx context.Context, tx protocol.Tx, in Incident) error {
 }
 
 // markDone joins the transaction that commits an effect, so an incident is done
-// exactly when its action is recorded, whoever records it and however late.
-func markDone(ctx context.Context, tx protocol.Tx, intent protocol.Key) error {
-	_, err := tx.Exec(ctx, `UPDATE oncall_incidents SET state = $1, due = NULL WHERE intent = $2`, string(StateDone), intent.String())
-	return err
+// exactly when its action is recorded, whoever records it and however late. It
+// reports whether the intent is still its incident's action.
+func markDone(ctx context.Context, tx protocol.Tx, intent protocol.Key) (bool, error) {
+	n, err := tx.Exec(ctx, `UPDATE oncall_incidents SET state = $1, due = NULL WHERE intent = $2`, string(StateDone), intent.String())
+	return n > 0, err
 }

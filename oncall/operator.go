@@ -18,12 +18,19 @@ import (
 
 // Approve releases the proposed action. Repeating it is harmless.
 func (a *Agent) Approve(ctx context.Context, id, seen, operator string) error {
+	shown, err := a.Get(ctx, id)
+	if err != nil {
+		return err
+	}
+	earlierErr := a.checkEarlier(ctx, shown)
 	return a.decideFor(ctx, id, seen, operator, func(in *Incident) error {
 		switch {
 		case in.Proposal != nil && in.Proposal.Approved == seen:
 			return nil
 		case in.State != StateAwaiting:
 			return movedOn(in)
+		case earlierErr != nil:
+			return earlierErr
 		}
 		if err := a.config.Runbook.Permits(in.Proposal.Plan.Action, in.request()); err != nil {
 			return fmt.Errorf("%w: %w", protocol.ErrInvalid, err)
@@ -85,26 +92,18 @@ func (a *Agent) Resolve(ctx context.Context, decision protocol.Decision) error {
 	if err != nil || IncidentOf(intent) == "" {
 		return err
 	}
+	return a.resume(ctx, intent)
+}
+
+// resume has the agent look again at an incident whose intent has been ruled on.
+func (a *Agent) resume(ctx context.Context, intent protocol.Intent) error {
 	defer a.wake()
-	_, err = a.update(ctx, IncidentOf(intent), func(in *Incident) error {
-		if in.Intent() == intent.Key && (in.State == StateUnknown || in.State == StateFailed) {
-			in.State, in.due = StateActing, a.now()
+	_, err := a.update(ctx, IncidentOf(intent), func(in *Incident) error {
+		if in.Intent() == intent.Key && in.State != StateDone && in.State != StateActing {
+			in.State, in.Reopens, in.due = StateActing, "", a.now()
 		}
 		return nil
 	})
-	return err
-}
-
-// checkCurrent refuses to send again an action that another has replaced.
-func (a *Agent) checkCurrent(ctx context.Context, key protocol.Key) error {
-	intent, err := a.db.Get(ctx, key)
-	if err != nil || IncidentOf(intent) == "" {
-		return err
-	}
-	in, err := a.Get(ctx, IncidentOf(intent))
-	if err == nil && in.Intent() != key {
-		return staleError("the incident has been given another action in place of this one")
-	}
 	return err
 }
 
@@ -112,8 +111,15 @@ func (a *Agent) decideFor(ctx context.Context, id, seen, operator string, change
 	if strings.TrimSpace(operator) == "" || len(operator) > MaxOperator {
 		return fmt.Errorf("%w: give the operator's name, in at most %d bytes", protocol.ErrInvalid, MaxOperator)
 	}
+	stored, err := a.Get(ctx, id)
+	if err == nil {
+		err = a.catchUp(ctx, stored)
+	}
+	if err != nil {
+		return err
+	}
 	defer a.wake()
-	_, err := a.update(ctx, id, func(in *Incident) error {
+	_, err = a.update(ctx, id, func(in *Incident) error {
 		if in.Digest() != seen {
 			return staleError("the proposed action is not the one that was shown: look at the incident again")
 		}

@@ -10,8 +10,14 @@ import (
 	"github.com/anchor-harness/anchor/protocol"
 )
 
-// receiveBatch keeps one large webhook from holding the database for long.
-const receiveBatch = 200
+const (
+	// receiveBatch keeps one large webhook from holding the database for long.
+	receiveBatch = 200
+	// overtaking is how long after news of an alert's end a report that it fires may be merely late.
+	overtaking = 2 * time.Minute
+	// senderAhead is how far a sender's clock may be ahead, for its times to be compared with others.
+	senderAhead = time.Hour
+)
 
 // Receive stores the alerts, and returns the id of each one's incident. After an
 // error, give it the same alerts again: a repeat changes nothing.
@@ -48,23 +54,41 @@ func receive(ctx context.Context, tx protocol.Tx, alert Alert, now time.Time) (s
 		id := digest(alert.fingerprint(), strconv.FormatInt(alert.StartsAt.UnixMilli(), 10))
 		in = Incident{ID: id, State: StateNew, Alert: alert, ReceivedAt: now, due: now}
 	}
-	switch {
-	case !in.ResolvedAt.IsZero():
+	switch resolved := !in.ResolvedAt.IsZero(); {
+	case resolved && alert.Status == Firing && now.Sub(in.HeardResolved) > overtaking:
+		in.reopen(now)
+	case resolved:
 		return in.ID, nil
 	case alert.Status == Firing:
 		in.LastFiring = now
 	case in.State == StateNew || in.State.Waiting():
-		in.ResolvedAt, in.State, in.due = alert.EndsAt, StateClosed, time.Time{}
+		in.ResolvedAt, in.HeardResolved = alert.EndsAt, now
+		in.Reopens, in.State, in.due = in.State, StateClosed, time.Time{}
 		in.note(now, "", "Closed: the alert resolved without an action.")
 	default:
-		in.ResolvedAt = alert.EndsAt
+		in.ResolvedAt, in.HeardResolved = alert.EndsAt, now
 	}
 	return in.ID, putIncident(ctx, tx, in)
+}
+
+// reopen takes back a resolution. Alertmanager resolves the alerts of a Prometheus
+// that falls silent, and reports the same firing again when that returns. The report
+// could also be an old one that is replayed, so it never starts an action by itself.
+func (in *Incident) reopen(now time.Time) {
+	if in.State == StateClosed && in.Reopens != "" {
+		if in.State = in.Reopens; in.State == StateNew {
+			in.State = StateEscalated
+		}
+	}
+	in.LastFiring, in.ResolvedAt, in.HeardResolved, in.Reopens = now, time.Time{}, time.Time{}, ""
+	in.note(now, "", "The alert was reported to have resolved, but is firing again with the same start.")
 }
 
 // sameFiring finds the incident whose firing overlaps the alert's. Equal starts
 // are not enough: Alertmanager merges the reports of replicated Prometheus servers
 // and keeps the earliest start, so one firing's startsAt can move back.
+// A time that was far in the future when it was reported would overlap every
+// firing until then, and so counts for none.
 func sameFiring(ctx context.Context, tx protocol.Tx, alert Alert) (Incident, bool, error) {
 	fingerprint, start := alert.fingerprint(), alert.StartsAt.UnixMicro()
 	next, found, err := firstIncident(ctx, tx, `fingerprint = $1 AND starts_at >= $2 ORDER BY starts_at`, fingerprint, start)
@@ -72,8 +96,9 @@ func sameFiring(ctx context.Context, tx protocol.Tx, alert Alert) (Incident, boo
 		return next, found, err
 	}
 	previous, earlier, err := firstIncident(ctx, tx, `fingerprint = $1 AND starts_at < $2 ORDER BY starts_at DESC`, fingerprint, start)
-	if err != nil || earlier && previous.ResolvedAt.After(alert.StartsAt) {
+	if err != nil || earlier && previous.ResolvedAt.After(alert.StartsAt) && previous.ResolvedAt.Sub(previous.HeardResolved) < senderAhead {
 		return previous, earlier, err
 	}
+	found = found && next.Alert.StartsAt.Sub(next.ReceivedAt) < senderAhead
 	return next, found && (alert.Status == Firing || alert.EndsAt.After(next.Alert.StartsAt)), nil
 }

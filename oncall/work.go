@@ -178,7 +178,7 @@ func (a *Agent) follow(ctx context.Context, intent protocol.Intent) error {
 			in.State, in.due = StateFailed, time.Time{}
 			in.note(now, "", "The action did not happen: "+intent.Reason)
 			if !in.ResolvedAt.IsZero() {
-				in.State = StateClosed
+				in.State, in.Reopens = StateClosed, StateFailed
 			}
 		}
 		return nil

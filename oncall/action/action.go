@@ -83,23 +83,18 @@ func New(op cloud.Op, config Config) Action {
 
 func (config Config) execute(ctx context.Context, op cloud.Op, c call) (effect, error) {
 	change := cloud.Change{Op: op, Cluster: c.Request.ClusterID}
-	var (
-		result Result
-		err    error
-	)
+	result := ResultOf(op, c.Request, c.Marker)
+	var err error
 	switch op {
 	case cloud.CreateUser:
-		change.Name, result.Name = c.Marker, c.Marker
+		change.Name = result.Name
 		if change.Password, err = config.password(ctx, change.Name); err != nil {
 			return effect{}, &protocol.Refusal{Err: fmt.Errorf("keep the password: %w", err), Temporary: true}
 		}
-	case cloud.DeleteUser:
-		change.Name, result.Name = c.Request.Args[ArgUser], c.Request.Args[ArgUser]
-	case cloud.CreateDatabase:
-		change.Name = databaseFor(c)
-		result.Name = change.Name
+	case cloud.DeleteUser, cloud.CreateDatabase:
+		change.Name = result.Name
 	case cloud.AddNetwork, cloud.RemoveNetwork:
-		change.Name, result.Name = c.Marker, c.Request.Args[ArgNetwork]
+		change.Name = c.Marker
 		if change.Network, err = netip.ParsePrefix(result.Name); err != nil {
 			return effect{}, &protocol.Refusal{Err: err}
 		}
@@ -119,10 +114,23 @@ func (config Config) password(ctx context.Context, user string) (cloud.Secret, e
 	return config.Passwords.Keep(ctx, user, newPassword())
 }
 
+// ResultOf names what the request creates or removes, if it takes effect.
+func ResultOf(op cloud.Op, request Request, marker string) Result {
+	switch op {
+	case cloud.CreateUser:
+		return Result{marker}
+	case cloud.DeleteUser:
+		return Result{request.Args[ArgUser]}
+	case cloud.CreateDatabase:
+		return Result{databaseFor(request, marker)}
+	}
+	return Result{request.Args[ArgNetwork]}
+}
+
 // databaseFor adds 80 bits of the marker's hash to the name. Databases are not in
 // the audit log, so the name is all that can attribute one, and a whole marker
 // would leave no room for the part that people read.
-func databaseFor(c call) string {
-	hash := sha256.Sum256([]byte(c.Marker))
-	return fmt.Sprintf("%s_%x", c.Request.Args[ArgDatabase], hash[:10])
+func databaseFor(request Request, marker string) string {
+	hash := sha256.Sum256([]byte(marker))
+	return fmt.Sprintf("%s_%x", request.Args[ArgDatabase], hash[:10])
 }

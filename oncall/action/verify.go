@@ -92,7 +92,7 @@ func (config Config) findDatabase(ctx context.Context, c call) (evidence, error)
 	if err != nil {
 		return evidence{}, err
 	}
-	name := databaseFor(c)
+	name := databaseFor(c.Request, c.Marker)
 	if !slices.Contains(databases, name) {
 		return evidence{Note: "there is no database " + name + " now, but it may have been created and dropped"}, nil
 	}

@@ -1,0 +1,54 @@
+package oncall_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/anchor-harness/anchor/oncall"
+	"github.com/anchor-harness/anchor/oncall/internal/rig"
+)
+
+// Alertmanager resolves the alerts of a Prometheus that it stops hearing from, and
+// reports them again with the same startsAt when that comes back.
+func TestAFiringThatOutlastsItsResolutionIsNotLost(t *testing.T) {
+	r := rig.New(t)
+	flap := func(alert oncall.Alert) oncall.Incident {
+		r.Clock.Advance(time.Minute)
+		id := r.Store(rig.Resolved(alert, r.Clock.Now()))
+		require.False(t, r.Handle(alert).ResolvedAt.IsZero(), "a repeat that was only delayed")
+		r.Clock.Advance(5 * time.Minute)
+		in := r.Handle(alert)
+		require.Equal(t, id, in.ID)
+		assert.Zero(t, in.ResolvedAt)
+		return in
+	}
+	assert.Equal(t, oncall.StateAwaiting, flap(r.Handle(leaked()).Alert).State)
+	assert.Equal(t, oncall.StateEscalated, flap(r.Handle(rig.Alert("DiskFull", "")).Alert).State)
+	assert.Equal(t, oncall.StateEscalated, flap(rig.Alert("AdminLockedOut", "", "cluster", "billing")).State, "never diagnosed")
+	assert.Equal(t, oncall.StateFailed, flap(failed(t, r, rig.Alert("AdminLockedOut", "", "node", "2")).Alert).State)
+
+	dismissed := r.Handle(rig.Alert("Drill", ""))
+	require.NoError(t, r.Dismiss(t.Context(), dismissed.ID, dismissed.Digest(), "a", "a drill"))
+	assert.Equal(t, oncall.StateClosed, flap(dismissed.Alert).State)
+
+	done := flap(r.Handle(lockedOut()).Alert)
+	assert.Equal(t, oncall.StateDone, done.State)
+	assert.Len(t, r.Cloud.Effects(), 1)
+	precedents, err := r.Recall(t.Context(), done.Alert.Situation(), 1)
+	require.NoError(t, err)
+	assert.Equal(t, oncall.OutcomeNoNews, precedents[0].Outcome, "the action gets no credit")
+}
+
+func TestAnAlertDatedInTheFutureSwallowsNoOther(t *testing.T) {
+	r, nextYear := rig.New(t), time.Now().AddDate(1, 0, 0)
+	misdated := lockedOut()
+	misdated.StartsAt = nextYear
+	assert.NotEqual(t, r.Store(misdated), r.Store(lockedOut()))
+
+	ended := leaked()
+	ended.StartsAt = ended.StartsAt.Add(-time.Hour)
+	assert.NotEqual(t, r.Store(rig.Resolved(ended, nextYear)), r.Store(leaked()))
+}
