@@ -238,18 +238,21 @@ func (s *search) level(ctx context.Context, t *tally, attempts []attempt, depth 
 // something goes wrong. It returns the run that decides, and the others.
 func (s *search) repeat(ctx context.Context, plan faults.Plan) (last *outcome, earlier []*outcome, err error) {
 	for {
-		if last, err = s.play(ctx, plan, variant{}); err != nil || last.Verdict != check.Pass {
+		if last, err = s.play(ctx, plan, variant{}); err != nil || !s.tolerates(last) {
 			return last, earlier, err
 		}
-		if len(last.missed) == 0 || len(earlier) == tries-1 {
+		if len(last.missed) == 0 || last.Verdict != check.Pass || len(earlier) == tries-1 {
 			break
 		}
 		earlier = append(earlier, last)
 	}
 	for _, v := range s.variants(last) {
 		o, err := s.play(ctx, plan, v)
-		if err != nil || o.Verdict != check.Pass {
+		if err != nil || !s.tolerates(o) {
 			return o, append(earlier, last), err
+		}
+		if o.Verdict != check.Pass && last.Verdict == check.Pass {
+			last, o = o, last // an accepted finding is still shown
 		}
 		earlier = append(earlier, o)
 	}

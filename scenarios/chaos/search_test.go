@@ -336,6 +336,10 @@ func TestAnAcceptedFindingHidesNoOther(t *testing.T) {
 	accept := configured("[[accept]]\nviolation = 'duplicate'\nreason = 'at least once'")
 	results := searched(t, "fails-when-refused", accept, withRecords, only(faults.KillAfter, faults.Refuse), func(o *Options) { o.Faults = 2 })
 	assert.Equal(t, report.ExitViolation, report.ExitCode(results.require(t, "duplicate, denied")))
+
+	results = searched(t, "fails-on-504", accept, withRecords, only(faults.ErrorAfter))
+	assert.Equal(t, report.ExitViolation, report.ExitCode(results.require(t, "denied")))
+	assert.Contains(t, results[0].Story, "(the server error was a 504)")
 }
 
 func TestAWriteInsideATransactionMeetsFaults(t *testing.T) {

@@ -20,7 +20,7 @@ type variant struct {
 	status int
 }
 
-// variants returns those that follow a run which passed. They cost time, so
+// variants returns those that follow a run which passed or is accepted. They cost time, so
 // only a single fault has them, at the first request of each name for an effect.
 func (s *search) variants(o *outcome) []variant {
 	atFirstEffect := func(c call) bool { return c.faulted && c.nth == 0 && isEffect(c.step) }
@@ -43,11 +43,11 @@ func (s *search) variants(o *outcome) []variant {
 func (v variant) remark() []string {
 	switch {
 	case v.down > 0:
-		return []string{fmt.Sprintf("(the worker was down for %v; a restart at once passes)", v.down)}
+		return []string{fmt.Sprintf("(the worker was down for %v before its restart)", v.down)}
 	case v.silence > 0:
-		return []string{fmt.Sprintf("(the connection stayed silent for up to %v; a run in which it closes at once passes)", v.silence)}
+		return []string{fmt.Sprintf("(the connection stayed silent for up to %v, and did not close at once)", v.silence)}
 	case v.status > 0:
-		return []string{fmt.Sprintf("(the server error was a %d; a 500 passes)", v.status)}
+		return []string{fmt.Sprintf("(the server error was a %d)", v.status)}
 	}
 	return nil
 }

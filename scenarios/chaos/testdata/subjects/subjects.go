@@ -52,6 +52,14 @@ var subjects = map[string]func(){
 			setStatus("a", "done")
 		}
 	},
+	"fails-on-504": func() {
+		if err := post("a", ""); err != nil && strings.HasPrefix(err.Error(), "504") {
+			setStatus("a", "failed")
+		} else {
+			crashOn(err)
+			setStatus("a", "done")
+		}
+	},
 	"leaves-pending": func() {
 		if first("sent") {
 			setStatus("a", "pending")
