@@ -44,6 +44,9 @@ func parseCockroach(text string, columnsOf func(table, index string) ([]string, 
 			plan.Sorts = true
 		}
 		table, index, reads := strings.Cut(strings.TrimSuffix(node.attributes["table"], " (partial index)"), "@")
+		if node.name == "delete range" { // it has no scan below it, and names no index
+			table, reads = node.attributes["from"], true
+		}
 		if !reads || node.name == "vector mutation search" {
 			continue
 		}
@@ -86,12 +89,12 @@ func (n cockroachNode) access(table, index string, columns []string) Access {
 		access.Method = VectorSearch
 	case "lookup join", "index join":
 		access.Method = Seek
-	case "scan", "revscan":
+	case "scan", "revscan", "delete range":
 		spans := n.attributes["spans"]
 		from, to, ranged := strings.Cut(spans, " - ")
 		to, _, _ = strings.Cut(to, " ")
-		// A span that fixes only the shard covers that whole shard.
-		if ranged && (!sharded || max(strings.Count(from, "/"), strings.Count(to, "/")) > 1) {
+		// A span that fixes only the shard covers that whole shard, and IS NOT NULL the whole index.
+		if ranged && spans != "(/NULL - ]" && (!sharded || max(strings.Count(from, "/"), strings.Count(to, "/")) > 1) {
 			access.Method = Seek
 		}
 	}

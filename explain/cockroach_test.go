@@ -72,6 +72,19 @@ func TestCockroachVectorPlans(t *testing.T) {
 	}
 }
 
+func TestCockroachScansInDisguise(t *testing.T) {
+	for text, scans := range map[string]bool{
+		"• scan\n  table: t@by_kind\n  spans: (/NULL - ]":   true,
+		"• scan\n  table: t@by_kind\n  spans: (/NULL - /4]": false,
+		"• delete range\n  from: t\n  spans: FULL SCAN":     true,
+		"• delete range\n  from: t\n  spans: [ - /50]":      false,
+	} {
+		plan, err := ParseCockroach(text)
+		require.NoError(t, err)
+		assert.Equal(t, scans, plan.Check(NoFullScan()) != nil, text)
+	}
+}
+
 func TestCockroachHashShardedIndex(t *testing.T) {
 	for spans, narrowed := range map[string]bool{
 		"[/0/'a' - /0/'a'] [/1/'a' - /1/'a'] … (14 more)": true,

@@ -33,8 +33,8 @@ type Access struct {
 	Index string
 	// Column is the leading column of a Seek's index, if it is known.
 	Column string
-	// Filtered says that the access tests its rows and may drop some. Only
-	// PostgreSQL reports this.
+	// Filtered says that the access tests its rows and may drop some or, for a
+	// VectorSearch, that a filter or join does before any limit. Only PostgreSQL reports this.
 	Filtered bool
 }
 
@@ -87,8 +87,8 @@ func Seeks(index, column string) Rule {
 // filter on those rows, since pgvector then returns fewer than were asked for.
 func Nearest(index string) Rule {
 	return func(p Plan) error {
-		a, err := p.find(index, VectorSearch, "is used, but not to order rows by distance")
-		if err == nil && a.Filtered {
+		_, err := p.find(index, VectorSearch, "is used, but not to order rows by distance")
+		if slices.ContainsFunc(p.Accesses, func(a Access) bool { return a.Index == index && a.Method == VectorSearch && a.Filtered }) {
 			return fmt.Errorf("index %s orders rows by distance, but a filter then drops some of the few that it returns", index)
 		}
 		return err

@@ -62,6 +62,12 @@ var (
 		{"missing prefix column", `SELECT shop FROM orders WHERE shop_order = 7`, explain.NoFullScan(), "scanned"},
 		{"walk", `SELECT shop FROM orders ORDER BY shop LIMIT 5`, explain.NoFullScan(), "scanned through index by_shop"},
 		{"accepted walk", `SELECT shop FROM orders ORDER BY shop LIMIT 5`, explain.NoFullScan("by_shop"), ""},
+		{"not null", `SELECT shop FROM orders WHERE shop IS NOT NULL ORDER BY shop LIMIT 1`, byShop, "no condition on its leading column"},
+		{"range", `SELECT shop FROM orders WHERE shop > 'shop 98' AND note IS NOT NULL`, byShop, ""},
+		{"comments", "/* a; b */ SELECT * FROM orders -- the shop's; all\nWHERE shop = 'shop 1'; -- done", byShop, ""},
+		{"subquery named as its table", `SELECT * FROM (SELECT note, count(*) FROM orders GROUP BY note) AS orders`, explain.NoFullScan(), "table orders is scanned"},
+		{"grouped order", `SELECT note, count(*) FROM orders WHERE shop = 'shop 1' GROUP BY note ORDER BY note LIMIT 1`, explain.NoSort(), "sorted"},
+		{"distinct order", `SELECT DISTINCT note FROM orders WHERE shop = 'shop 1' ORDER BY note LIMIT 1`, explain.NoSort(), "sorted"},
 		{"no vector index", `SELECT * FROM orders WHERE shop = 'shop 1'`, explain.Nearest("by_shop"), "not to order rows by distance"},
 	}
 )
@@ -75,8 +81,15 @@ func checkOrders(t *testing.T, plan planner, exec func(...string), more ...verdi
 
 	_, err := plan(`SELECT * FROM no_such_table`)
 	require.ErrorContains(t, err, "no_such_table")
-	_, err = plan(`SELECT 1; DROP TABLE orders`)
-	require.Error(t, err, "a second statement would be run")
+	for _, list := range []string{
+		`SELECT 1; DROP TABLE orders`,
+		"-- it's one\nSELECT 1; DROP TABLE orders -- it's two",
+		`SELECT 1 /* it's */; DROP TABLE orders /* it's */`,
+		`SELECT 1 AS "it's"; DROP TABLE orders; SELECT 1 AS "it's"`,
+	} {
+		_, err = plan(list)
+		require.Error(t, err, "a second statement would be run: %s", list)
+	}
 
 	exec(`DROP INDEX by_shop`)
 	plan.expect(t, verdict{"dropped index", onEveryEngine[0].sql, byShop, "is not used"})
@@ -99,6 +112,11 @@ func TestSQLite(t *testing.T) {
 		verdict{"left join", `SELECT * FROM skewed LEFT JOIN orders ON shop = CAST(b AS TEXT) WHERE a = 1`, byShop, ""},
 		verdict{"skip-scan", `SELECT * FROM skewed WHERE b = 7`, explain.Seeks("skip", ""), "no condition on its leading column"},
 		verdict{"automatic index", `SELECT * FROM skewed CROSS JOIN orders WHERE a = 1 AND shop_order = b`, explain.NoFullScan(), "table orders is scanned"},
+		verdict{"subquery", `SELECT * FROM (SELECT note, count(*) FROM orders WHERE shop = 'a' GROUP BY note) AS orders`, explain.NoFullScan(), ""},
+		verdict{"recursion", `WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 4) SELECT * FROM n`, explain.NoFullScan(), ""},
+		verdict{"distinct", `SELECT DISTINCT note FROM orders WHERE shop = 'a' LIMIT 1`, explain.NoSort(), ""},
+		verdict{"derived table named as its table", `WITH o AS MATERIALIZED (SELECT * FROM orders AS o) SELECT * FROM o`, explain.NoFullScan(), "table o is scanned"},
+		verdict{"derived table read twice", `WITH few AS MATERIALIZED (SELECT * FROM orders WHERE shop = 'a') SELECT *, (SELECT max(id) FROM few) FROM few`, explain.NoFullScan(), ""},
 		verdict{"derived table", `WITH few AS MATERIALIZED (SELECT * FROM orders WHERE shop = 'a') SELECT * FROM few`, explain.NoFullScan(), ""},
 	)
 }
@@ -129,12 +147,14 @@ func TestPostgres(t *testing.T) {
 			conn, exec := connect(t, dbtest.Postgres(t))
 			// This makes the planner hide its full scans in indexes.
 			exec(`SET enable_seqscan = off`, `CREATE TABLE "Odd" ("Name" VARCHAR(9), mail TEXT)`,
-				`CREATE INDEX "By name" ON "Odd" ("Name")`, `CREATE INDEX by_mail ON "Odd" (lower(mail), "Name")`)
+				`CREATE INDEX "By name" ON "Odd" ("Name")`, `CREATE INDEX by_mail ON "Odd" (lower(mail), "Name")`,
+				`CREATE TABLE events (at TIMESTAMP)`, `CREATE INDEX by_time ON events (at, (at::DATE))`)
 			checkOrders(t, func(sql string) (explain.Plan, error) { return plan(conn, sql) }, exec,
 				verdict{"later column", `SELECT shop FROM orders WHERE shop_order = 7`, byShop, "no condition on its leading column"},
-				verdict{"not null", `SELECT shop FROM orders WHERE shop IS NOT NULL ORDER BY shop LIMIT 1`, byShop, "no condition on its leading column"},
 				verdict{"bitmap", `SELECT * FROM orders WHERE shop = 'shop 1' OR id = 5`, byShop, ""},
 				verdict{"quoted and cast", `SELECT 1 FROM "Odd" WHERE "Name" = 'a'`, explain.Seeks("By name", "Name"), ""},
+				verdict{"later expression", `SELECT 1 FROM events WHERE at::DATE = '2020-01-01'`, explain.Seeks("by_time", "at"), "no condition on its leading column"},
+				verdict{"before an expression", `SELECT 1 FROM events WHERE at = '2020-01-01'`, explain.Seeks("by_time", "at"), ""},
 				verdict{"expression", `SELECT 1 FROM "Odd" WHERE lower(mail) = 'a'`, explain.Seeks("by_mail", "lower(mail)"), ""},
 			)
 		})
@@ -172,6 +192,11 @@ func TestPgvector(t *testing.T) {
 		verdict{"wrong operator", `SELECT id FROM notes ORDER BY embedding <-> $1 LIMIT 5`, near, "is not used"},
 		verdict{"similarity", `SELECT id FROM notes ORDER BY 1 - (embedding <=> $1) DESC LIMIT 5`, near, "is not used"},
 		verdict{"extra filter", `SELECT id FROM notes WHERE shop = 1 ORDER BY embedding <=> $1 LIMIT 5`, near, "a filter then drops"},
+		verdict{"filter in a join", `SELECT id FROM notes AS n WHERE EXISTS (SELECT FROM notes WHERE id = n.score AND shop = 1) ORDER BY embedding <=> $1 LIMIT 5`, near, "a filter then drops"},
+		verdict{"left join", `SELECT o.shop FROM notes AS n LEFT JOIN notes AS o ON o.id = n.score ORDER BY n.embedding <=> $1 LIMIT 5`, near, ""},
+		verdict{"filter on a subquery", `SELECT id FROM (SELECT * FROM notes ORDER BY embedding <=> $1 OFFSET 0) AS n WHERE shop = 1 LIMIT 5`, near, "a filter then drops"},
+		verdict{"filter past the limit", `SELECT id FROM (SELECT * FROM notes ORDER BY embedding <=> $1 LIMIT 20) AS n WHERE shop = 1`, near, ""},
+		verdict{"filter in a second search", `(` + good + `) UNION ALL (SELECT id FROM notes WHERE shop = 1 ORDER BY embedding <=> $1 LIMIT 5)`, near, "a filter then drops"},
 	)
 	exec(`DROP INDEX near`)
 	plan.expect(t, verdict{"dropped index", good, near, "is not used"})

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -53,6 +54,7 @@ type postgresNode struct {
 	Condition string `json:"Index Cond"`
 	OrderBy   string `json:"Order By"`
 	Filter    string
+	Join      string `json:"Join Type"`
 	Plans     []postgresNode
 }
 
@@ -71,7 +73,7 @@ func postgresPlan(ctx context.Context, conn *pgx.Conn, explain func(options stri
 	}
 	plan := Plan{Text: longLiteral.ReplaceAllString(strings.Join(text, "\n"), "$1…'")}
 	for _, root := range roots {
-		err = errors.Join(err, plan.addPostgres(ctx, conn, root.Plan, postgresNode{}))
+		err = errors.Join(err, plan.addPostgres(ctx, conn, root.Plan, postgresNode{}, false))
 	}
 	return plan, err
 }
@@ -80,7 +82,9 @@ func postgresPlan(ctx context.Context, conn *pgx.Conn, explain func(options stri
 var longLiteral = regexp.MustCompile(`('\[[^']{40})[^']+'`)
 
 // addPostgres walks the tree. A bitmap index scan leaves its table to a node above it.
-func (p *Plan) addPostgres(ctx context.Context, conn *pgx.Conn, node, table postgresNode) error {
+// Dropped says that a filter or a join may drop the node's rows before a limit counts them.
+func (p *Plan) addPostgres(ctx context.Context, conn *pgx.Conn, node, table postgresNode, dropped bool) error {
+	dropped = node.Type != "Limit" && (dropped || node.Filter != "" || node.Join != "" && node.Join != "Left")
 	if node.Table != "" {
 		table = node
 	}
@@ -89,23 +93,24 @@ func (p *Plan) addPostgres(ctx context.Context, conn *pgx.Conn, node, table post
 	case node.Type == "Sort":
 		p.Sorts = true
 	case node.OrderBy != "":
-		access.Method = VectorSearch
+		access.Method, access.Filtered = VectorSearch, dropped
 		p.Accesses = append(p.Accesses, access)
 	case node.Index != "":
-		var leading string
 		name := pgx.Identifier{table.Schema, node.Index}.Sanitize()
-		if err := conn.QueryRow(ctx, `SELECT pg_get_indexdef($1::TEXT::regclass, 1, false)`, name).Scan(&leading); err != nil {
+		columns, err := lines(ctx, conn, `SELECT pg_get_indexdef(indexrelid, n, false) FROM pg_catalog.pg_index, generate_series(1, indnkeyatts) AS n
+			WHERE indexrelid = $1::TEXT::regclass ORDER BY n`, []any{name})
+		if err != nil {
 			return fmt.Errorf("explain: look up index %s: %w", name, err)
 		}
-		if narrows(node.Condition, table.Alias, leading) {
-			access.Method, access.Column = Seek, strings.Trim(leading, `"`)
+		if narrows(node.Condition, table.Alias, columns) {
+			access.Method, access.Column = Seek, strings.Trim(columns[0], `"`)
 		}
 		p.Accesses = append(p.Accesses, access)
 	case node.Table != "" && node.Type != "ModifyTable" && node.Type != "Bitmap Heap Scan" && node.Type != "Tid Scan":
 		p.Accesses = append(p.Accesses, access)
 	}
 	for _, child := range node.Plans {
-		if err := p.addPostgres(ctx, conn, child, table); err != nil {
+		if err := p.addPostgres(ctx, conn, child, table, dropped); err != nil {
 			return err
 		}
 	}
@@ -117,13 +122,17 @@ var literal = regexp.MustCompile(`'[^']*'`)
 // narrows reports whether an index condition tests the leading column. PostgreSQL
 // shows a condition on a later column in the same way, though it may read the whole
 // index for it. Each clause has the indexed column on its left.
-func narrows(condition, alias, leading string) bool {
+func narrows(condition, alias string, columns []string) bool {
 	plain := func(sql string) string {
 		return strings.NewReplacer("ROW(", "", "(", "", ")", "", `"`, "").Replace(literal.ReplaceAllString(sql, "''"))
 	}
 	for clause := range strings.SplitSeq(plain(condition), " AND ") {
-		rest, found := strings.CutPrefix(strings.ReplaceAll(clause, alias+".", ""), plain(leading))
-		if found && strings.IndexAny(rest, " ,:") == 0 && !strings.HasSuffix(rest, " IS NOT NULL") {
+		tests := func(column string) bool {
+			rest, found := strings.CutPrefix(strings.ReplaceAll(clause, alias+".", ""), plain(column))
+			return found && strings.IndexAny(rest, " ,:") == 0
+		}
+		// A later column may be an expression that starts with the leading one.
+		if tests(columns[0]) && !slices.ContainsFunc(columns[1:], tests) && !strings.HasSuffix(clause, " IS NOT NULL") {
 			return true
 		}
 	}
