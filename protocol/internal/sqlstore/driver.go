@@ -50,7 +50,11 @@ type Span struct {
 
 // span rounds up, so that a stored deadline is never earlier than the owner's timer.
 func span(d time.Duration, valid bool) Span {
-	return Span{int64((d + time.Microsecond - 1) / time.Microsecond), valid}
+	micros := d.Microseconds()
+	if d%time.Microsecond > 0 {
+		micros++
+	}
+	return Span{micros, valid}
 }
 
 // Array is an argument that holds one column of many rows.
