@@ -34,3 +34,14 @@ func TestADescendantThatLeftTheGroupSharesItsFate(t *testing.T) {
 	_, err = lines.ReadByte()
 	assert.ErrorIs(t, err, io.EOF, "the daemon held the pipe for as long as it lived")
 }
+
+func TestFreezeReturnsOnlyOnceTheProcessHasStopped(t *testing.T) {
+	p, err := Start(t.Context(), Spec{Command: []string{"sh", "-c", "while :; do :; done"}, Output: io.Discard})
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, p.Kill()) }()
+	for range 50 {
+		require.NoError(t, p.Freeze())
+		require.False(t, canRun(p.PID()))
+		require.NoError(t, p.Thaw())
+	}
+}

@@ -120,7 +120,7 @@ func (p *Process) Kill() error {
 	return nil
 }
 
-// Freeze sends SIGSTOP to the group.
+// Freeze sends SIGSTOP to the group. On Linux it returns once the processes have stopped.
 func (p *Process) Freeze() error { return p.signal(stop) }
 
 // Thaw sends SIGCONT to the group.
@@ -132,6 +132,7 @@ func (p *Process) signal(s signal) error {
 		return nil
 	default:
 		err := signalGroup(p.PID(), s)
+		awaitEffect(p.PID(), s)
 		signalTagged(p.PID(), p.tag, s)
 		return err
 	}
