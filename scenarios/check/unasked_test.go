@@ -22,3 +22,14 @@ func TestAJobWithoutAnAmountAddsNothingToTheTotal(t *testing.T) {
 	assert.Equal(t, check.Pass, check.Judge(s.Run).Verdict)
 	assert.Equal(t, []check.Violation{check.Torn}, check.Judge(s.total(7).Run).Violations())
 }
+
+func TestAnEffectOnOtherTermsIsCounted(t *testing.T) {
+	s := begin("a").effect("a", func(e *provider.Effect) { e.Amount = 1000 })
+	assert.Equal(t, 1, check.Judge(s.Run).Effects)
+}
+
+func TestAViolationAndADoubtDoNotCancelOut(t *testing.T) {
+	s := begin("a")
+	s.History, s.Doubts = s.History[1:], []string{"cut short"}
+	assert.Equal(t, s.Doubts, check.Judge(s.Run).Doubts)
+}
