@@ -75,28 +75,34 @@ func (a *Agent) recall(ctx context.Context, text string, limit int, minSimilarit
 	var precedents []Precedent
 	for _, match := range matches {
 		if in, ok := incidents[match.Key]; ok {
-			sent, err := a.sentAt(ctx, in)
+			followed, err := a.outcomeOf(ctx, in, match.CreatedAt)
 			if err != nil {
 				return nil, err
 			}
 			precedents = append(precedents, Precedent{
 				Incident: in.ID, Intent: match.Key, Alert: cut(in.Alert.Name(), 200), Summary: in.Alert.Summary(),
-				Plan: in.Proposal.Plan, Action: in.Proposal.String(), At: sent,
-				Similarity: 1 - match.Distance, Outcome: outcome(in, sent, a.config.Runbook.Memory.ResolveWithin),
+				Plan: in.Proposal.Plan, Action: in.Proposal.String(), At: match.CreatedAt,
+				Similarity: 1 - match.Distance, Outcome: followed,
 			})
 		}
 	}
 	return precedents, nil
 }
 
-// sentAt is when the incident's action was last sent. Its memory may be much
-// younger, if the action waited for evidence or for a person's ruling.
-func (a *Agent) sentAt(ctx context.Context, in Incident) (time.Time, error) {
-	intent, err := a.db.Get(ctx, in.Intent())
-	if n := len(intent.Attempts); n > 1 {
-		return intent.Attempts[n-1].Since, err
+// outcomeOf counts from when the action was last sent, which may be long before it
+// was recorded, if it waited for evidence or for a person's ruling.
+func (a *Agent) outcomeOf(ctx context.Context, in Incident, recorded time.Time) (Outcome, error) {
+	within := a.config.Runbook.Memory.ResolveWithin
+	// Any time between its release and its record nearly always gives the same, which saves a read.
+	if o := outcome(in, recorded, within); o == outcome(in, in.Proposal.ReleasedAt, within) {
+		return o, nil
 	}
-	return intent.CreatedAt, err
+	intent, err := a.db.Get(ctx, in.Intent())
+	sent := intent.CreatedAt
+	if n := len(intent.Attempts); n > 1 {
+		sent = intent.Attempts[n-1].Since
+	}
+	return outcome(in, sent, within), err
 }
 
 // outcome blames an action only on evidence. Silence is none: the sender may

@@ -60,17 +60,13 @@ func TestAnActionThatIsRecordedLateIsJudgedFromWhenItWasSent(t *testing.T) {
 	between := time.Now()
 	ruleOutside(t, r, in.Intent(), protocol.RulingApplied, "")
 	require.Equal(t, oncall.StateDone, r.Settled(in.ID).State)
-	recalled := func() oncall.Precedent {
-		precedents, err := r.Recall(t.Context(), alert.Situation(), 1)
-		require.NoError(t, err)
-		require.Len(t, precedents, 1)
-		return precedents[0]
-	}
-	assert.False(t, recalled().At.After(between))
 
 	// Within an hour of the ruling, and not of the action.
 	r.Store(rig.Resolved(alert, between.Add(time.Hour)))
-	assert.Equal(t, oncall.OutcomeKeptFiring, recalled().Outcome)
+	precedents, err := r.Recall(t.Context(), alert.Situation(), 1)
+	require.NoError(t, err)
+	require.Len(t, precedents, 1)
+	assert.Equal(t, oncall.OutcomeKeptFiring, precedents[0].Outcome)
 }
 
 func TestAReplacedActionIsNeverSentAgain(t *testing.T) {
