@@ -159,7 +159,7 @@ var subjects = map[string]func(){
 		}
 	},
 	"resends-on-timeout": func() {
-		http.DefaultClient.Timeout = 500 * time.Millisecond
+		http.DefaultClient.Timeout = time.Second
 		resendIf(os.IsTimeout)
 	},
 	"resends-on-504": func() { resendIf(func(err error) bool { return strings.HasPrefix(err.Error(), "504") }) },
