@@ -18,7 +18,7 @@ func (r *run) commit(ctx context.Context, news []Receipt) error {
 	}
 	if errors.Is(err, errBadResult) && len(news) == 0 && len(r.in.Receipts) == 1 && r.in.Receipts[0].Revision == operatorRevision {
 		// Only the application can tell whether an operator's result fits, so it goes back to them.
-		r.in.Receipts = nil
+		r.in.Receipts, r.in.SentBack = nil, true
 		return r.conclude(ctx, StatusEscalated, TransitionEscalated, "the operator's decision cannot be committed: "+err.Error())
 	}
 	if keepErr := r.insist(ctx, func(context.Context) (Write, error) { return r.buildReceipt(news, err) }); keepErr != nil {

@@ -28,6 +28,8 @@ type move struct {
 func (p *policy) weigh(in *Intent, l look, latest time.Time) move {
 	last := in.lastAttempt()
 	switch {
+	case in.SentBack:
+		return move{escalate: "an operator ruled that it happened, so only an operator may close it or send it again"}
 	case in.Resend:
 		return move{send: GroundOperator}
 	case last.Ending == EndingOpen && in.ReadAt.Before(in.Deadline):

@@ -123,6 +123,8 @@ type Progress struct {
 	Reason string `json:"reason,omitempty"`
 	// Resend is an operator's permission for one more attempt.
 	Resend bool `json:"resend,omitempty"`
+	// SentBack says that an operator ruled it applied, with a result that did not fit.
+	SentBack bool `json:"sent_back,omitempty"`
 	// Accepted is how many effects an operator has seen and accepted.
 	Accepted int `json:"accepted,omitempty"`
 }

@@ -92,7 +92,7 @@ func (d Decision) apply(in *Intent) error {
 	if err := d.fits(in); err != nil {
 		return fmt.Errorf("%w: cannot rule %s: %w", ErrInvalid, d.Ruling, err)
 	}
-	in.Reason, in.Resend, in.Due = "", false, in.ReadAt
+	in.Reason, in.Resend, in.SentBack, in.Due = "", false, false, in.ReadAt
 	switch {
 	case len(in.Effects) > 0:
 		in.Status, in.Accepted = StatusApplied, standing(in.Effects)

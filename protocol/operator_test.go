@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -191,4 +192,22 @@ func TestTheActionVouchesForAnOperatorsResult(t *testing.T) {
 	_, err = r.resolve(protocol.RulingApplied, "")
 	require.NoError(t, err)
 	assert.Regexp(t, `^\d+ by hand$`, r.mustDo().Value)
+}
+
+func TestARulingThatIsSentBackLeavesNoGroundToCloseOrSendOn(t *testing.T) {
+	for name, first := range map[string]behaviour{"refused": answer(&protocol.Refusal{}), "in doubt": loseRequest} {
+		r := newRig(t, provable)
+		r.config.Patience = time.Second
+		_, _ = r.do(first)
+		_, err := r.resolve(protocol.RulingApplied, `17`)
+		require.NoError(t, err, name)
+		r.sweepFor(day)
+		assert.Equal(t, protocol.StatusEscalated, r.intent().Status, name)
+		assert.Len(t, r.sent, 1, name)
+
+		_, err = r.resolve(protocol.RulingRetry, "")
+		require.NoError(t, err)
+		r.sweep()
+		r.requirePaidOnce()
+	}
 }
