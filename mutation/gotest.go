@@ -81,7 +81,7 @@ func (r *Runner) test(ctx context.Context, pkg, name string, files map[string]st
 		err = ErrBuild
 	case run.timedOut:
 		err = ErrTimeout
-	case run.failed, name == "" && !ok:
+	case !ok && (run.failed && !run.passed || name == ""):
 		err = errFailed
 	case run.passed && ok:
 		return nil
@@ -93,6 +93,31 @@ func (r *Runner) test(ctx context.Context, pkg, name string, files map[string]st
 		err = fmt.Errorf("%w: the test binary failed outside %s", ErrNotRun, name)
 	}
 	return fmt.Errorf("%w\n%s", err, excerpt(run.text.String()))
+}
+
+// compile returns ErrBuild unless each edited package compiles. The test may build
+// one by itself, as a program to run, and would then fail for that alone.
+func (r *Runner) compile(ctx context.Context, files map[string]string) error {
+	args := []string{"list", "-export"}
+	for _, flag := range r.Flags {
+		if strings.HasPrefix(flag, "-tags=") {
+			args = append(args, flag)
+		}
+	}
+	flags := len(args)
+	for path := range files {
+		if filepath.Ext(path) == ".go" {
+			args = append(args, filepath.Dir(path))
+		}
+	}
+	if len(args) == flags {
+		return nil
+	}
+	output, ok, err := r.withOverlay(ctx, files, args...)
+	if err == nil && !ok {
+		err = fmt.Errorf("%w\n%s", ErrBuild, excerpt(string(output)))
+	}
+	return err
 }
 
 // testRun is what `go test -json` said about one test.

@@ -78,7 +78,7 @@ func (r *Runner) Kill(ctx context.Context, m Mutant) error {
 	case err == nil:
 		return fmt.Errorf("%w: %s in %s", ErrSurvived, m.Test, m.Package)
 	case errors.Is(err, errFailed):
-		return nil
+		return r.compile(ctx, files)
 	default:
 		return err
 	}

@@ -103,3 +103,29 @@ func TestSeveralEditsInAnotherModuleLeaveItsFilesAlone(t *testing.T) {
 	require.NoError(t, err)
 	assert.Len(t, entries, 3)
 }
+
+func TestWhatATestsChildProcessDoesIsNoKill(t *testing.T) {
+	t.Parallel()
+	dir := tillModule(t)
+	require.NoError(t, os.Mkdir(filepath.Join(dir, "outer"), 0o700))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "outer", "outer_test.go"), []byte(`package outer
+
+import (
+	"os/exec"
+	"testing"
+)
+
+func TestBuilds(t *testing.T) {
+	if exec.Command("go", "build", "../till").Run() != nil {
+		t.Fail()
+	}
+}
+
+func TestQuotes(t *testing.T) { t.Log("\n--- FAIL: TestQuotes (0.00s)") }
+`), 0o600))
+
+	runner := &mutation.Runner{Dir: dir}
+	edits := []mutation.Edit{{File: "till/till.go", Old: "cents > left", New: "cents"}}
+	assert.ErrorIs(t, runner.Kill(t.Context(), mutation.Mutant{Package: "./outer", Test: "TestBuilds", Edits: edits}), mutation.ErrBuild)
+	assert.ErrorIs(t, runner.Kill(t.Context(), mutation.Mutant{Package: "./outer", Test: "TestQuotes", Edits: edits}), mutation.ErrSurvived)
+}
