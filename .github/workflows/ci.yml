@@ -33,6 +33,7 @@ jobs:
       - run: go run ./cmd/anchor compare --db cockroach
       - run: go test -race -timeout 30m ./...
       - run: go -C bench test ./...
+      - run: make guards
 
   lint:
     runs-on: ubuntu-24.04

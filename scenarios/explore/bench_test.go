@@ -5,6 +5,7 @@ import (
 	"flag"
 	"math/rand/v2"
 	"runtime"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -42,21 +43,25 @@ func BenchmarkTwoWorkerRefund(b *testing.B) {
 	b.ReportMetric(ours/theirs, "x-bubbles")
 }
 
-// BenchmarkMemoryAsTheCountGrows reports the heap that is live during a search.
+// BenchmarkMemoryAsTheCountGrows reports the heap that is live during a search,
+// with the explorer's ballast.
 func BenchmarkMemoryAsTheCountGrows(b *testing.B) {
 	for _, depth := range []int{2, 3} {
 		bounds := refundBounds
 		bounds.Depth = depth
-		b.Run(bounds.String(), func(b *testing.B) {
-			var peak uint64
-			progress := func(int, int, int) {
+		b.Run("depth="+strconv.Itoa(depth), func(b *testing.B) {
+			var peak, seen uint64
+			watch := func(check.Run) {
+				if seen++; seen%2000 != 0 {
+					return
+				}
 				var stats runtime.MemStats
 				runtime.GC()
 				runtime.ReadMemStats(&stats)
 				peak = max(peak, stats.HeapAlloc)
 			}
 			for b.Loop() {
-				r := search(b, catalog.Anchor(), standard(b, "payments"), explore.Options{Bounds: bounds, Progress: progress})
+				r := search(b, catalog.Anchor(), standard(b, "payments"), explore.Options{Bounds: bounds, Parallel: 1, Watch: watch})
 				b.ReportMetric(float64(r.Runs), "schedules")
 			}
 			b.ReportMetric(float64(peak)/1e6, "live-MB")
