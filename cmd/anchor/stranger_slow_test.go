@@ -45,7 +45,7 @@ func TestAStrangerCanTypeTheGuidesCommands(t *testing.T) {
 func shell(t *testing.T, dir, script string) string {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), "sh", "-ec", script)
-	cmd.Dir, cmd.Env = dir, append(os.Environ(), "ROOT="+guidetest.Root())
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "ROOT="+guidetest.Root(), "GOFLAGS=-buildvcs=auto")
 	output, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	return string(output)

@@ -60,6 +60,9 @@ func Standard() []Scenario {
 	var (
 		cloud = provider.Honest("cloud", "unique names, and an audit log that shows names",
 			provider.Traits{UniqueNames: true, Log: provider.AnonymousLog, Lag: bound, Landing: bound, PageSize: 10})
+		// With no lag, the rival's delete shows at the first look, however late a busy machine makes that.
+		promptCloud = provider.Honest("prompt-cloud", "the same, and the log never trails",
+			provider.Traits{UniqueNames: true, Log: provider.AnonymousLog, Landing: bound, PageSize: 10})
 		logged = provider.Honest("logged", "an audit log that shows markers",
 			provider.Traits{Log: provider.AttributedLog, Lag: bound, Landing: bound, PageSize: 10})
 		lagging = provider.Honest("lagging", "an audit log that shows markers, late",
@@ -84,7 +87,7 @@ func Standard() []Scenario {
 			Profile: cloud, Jobs: create, Faults: at(faults.KillAfter, act), Processes: true},
 		refundCrash(),
 		{Name: "shared-delete", Summary: "a delete is lost; someone else deletes too",
-			Profile: cloud, Jobs: remove,
+			Profile: promptCloud, Jobs: remove,
 			Faults: faults.Plan{{Kind: faults.LoseRequest, Step: act}, {Kind: faults.Rival, Step: "provider.*", Skip: 1}}},
 		{Name: "lost-reply", Summary: "the action works, its reply is lost",
 			Profile: logged, Jobs: scale, Faults: at(faults.LoseReply, act)},
