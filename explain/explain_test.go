@@ -2,6 +2,7 @@ package explain_test
 
 import (
 	"database/sql"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"testing"
@@ -134,6 +135,12 @@ func connect(t *testing.T, server string) (*pgx.Conn, func(...string)) {
 	}
 }
 
+func needGenericPlans(t *testing.T, conn *pgx.Conn) {
+	if _, err := explain.PostgresGeneric(t.Context(), conn, "SELECT 1"); errors.Is(err, errors.ErrUnsupported) {
+		dbtest.Unavailable(t, "postgres", err.Error())
+	}
+}
+
 func TestPostgres(t *testing.T) {
 	for name, plan := range map[string]func(*pgx.Conn, string) (explain.Plan, error){
 		"custom": func(conn *pgx.Conn, sql string) (explain.Plan, error) {
@@ -145,6 +152,9 @@ func TestPostgres(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			conn, exec := connect(t, dbtest.Postgres(t))
+			if name == "generic" {
+				needGenericPlans(t, conn)
+			}
 			// This makes the planner hide its full scans in indexes.
 			exec(`SET enable_seqscan = off`, `CREATE TABLE "Odd" ("Name" VARCHAR(9), mail TEXT)`,
 				`CREATE INDEX "By name" ON "Odd" ("Name")`, `CREATE INDEX by_mail ON "Odd" (lower(mail), "Name")`,
@@ -163,6 +173,7 @@ func TestPostgres(t *testing.T) {
 
 func TestPostgresGenericPlanCanLoseAPartialIndex(t *testing.T) {
 	conn, exec := connect(t, dbtest.Postgres(t))
+	needGenericPlans(t, conn)
 	exec(createOrders...)
 	exec(`CREATE INDEX urgent ON orders (shop_order) WHERE note = 'urgent'`)
 	const query = `SELECT * FROM orders WHERE note = $1 AND shop_order = 5`

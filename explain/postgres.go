@@ -21,8 +21,13 @@ func Postgres(ctx context.Context, conn *pgx.Conn, sql string, args ...any) (Pla
 }
 
 // PostgresGeneric returns the plan that serves every value of the parameters. A
-// prepared statement may switch to it after five runs. It needs PostgreSQL 16.
+// prepared statement may switch to it after five runs. Before PostgreSQL 16, its
+// error wraps [errors.ErrUnsupported].
 func PostgresGeneric(ctx context.Context, conn *pgx.Conn, sql string) (Plan, error) {
+	var major int
+	if _, err := fmt.Sscanf(conn.PgConn().ParameterStatus("server_version"), "%d", &major); err != nil || major < 16 {
+		return Plan{}, fmt.Errorf("explain: %w: a generic plan needs PostgreSQL 16", errors.ErrUnsupported)
+	}
 	// Only the simple protocol lets parameters go unbound, and it would run a second
 	// statement. Preparing refuses one.
 	if _, err := conn.PgConn().Prepare(ctx, "", sql, nil); err != nil {

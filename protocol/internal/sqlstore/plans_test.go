@@ -3,6 +3,7 @@ package sqlstore_test
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -187,6 +188,9 @@ func postgresPlanner(t *testing.T, target string, driver sqlstore.Driver) planne
 	conn, err := testdb.Connect(t.Context(), target)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = conn.Close(context.Background()) })
+	if _, err := explain.PostgresGeneric(t.Context(), conn, "SELECT 1"); errors.Is(err, errors.ErrUnsupported) {
+		dbtest.Unavailable(t, "postgres", err.Error())
+	}
 	var settings string
 	ask := []sqlstore.Call{{Each: func(row protocol.Row) error { return row.Scan(&settings) }, SQL: `
 		SELECT string_agg('SET ' || name || ' = ' || setting, '; ' ORDER BY name) FROM pg_settings WHERE source = 'session' AND category LIKE 'Query Tuning%'`}}
