@@ -16,7 +16,6 @@ import (
 	"github.com/anchor-harness/anchor/internal/release"
 	"github.com/anchor-harness/anchor/internal/testdb"
 	"github.com/anchor-harness/anchor/scenarios/compare"
-	"github.com/anchor-harness/anchor/scenarios/explore"
 	"github.com/anchor-harness/anchor/scenarios/report"
 	"github.com/anchor-harness/anchor/scenarios/subject"
 )
@@ -32,8 +31,6 @@ type App struct {
 	Baselines []subject.Subject
 	// Stripe, if set, takes the place of Subjects in `compare --provider stripe`.
 	Stripe []subject.Subject
-	// Providers, if set, are what explore runs against, in place of the standard ones.
-	Providers []explore.Scenario
 	// Expect, if set, holds a result against its documented outcome.
 	Expect func(*report.Result)
 	// StartDatabase, if set, serves `--db postgres` and `--db cockroach`. It is
@@ -49,6 +46,15 @@ func (a App) Main() {
 	code := a.Run(ctx, os.Args[1:], os.Stdout, os.Stderr)
 	stop()
 	os.Exit(code)
+}
+
+// expect holds each result against its documented outcome, if the program has any.
+func (a App) expect(results []report.Result) {
+	for i := range results {
+		if a.Expect != nil {
+			a.Expect(&results[i])
+		}
+	}
 }
 
 // invocation is one run of the command line.

@@ -35,11 +35,7 @@ func (inv *invocation) compareCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			for i := range results {
-				if inv.Expect != nil {
-					inv.Expect(&results[i])
-				}
-			}
+			inv.expect(results)
 			return inv.emit(flags.output, results, func() { inv.printComparison(subjects, results, where, flags.stories) })
 		},
 	}
@@ -73,12 +69,7 @@ func (inv *invocation) compare(ctx context.Context, flags runFlags, subjects []s
 
 func (inv *invocation) printComparison(subjects []subject.Subject, results []report.Result, where string, allStories bool) {
 	fmt.Fprintf(inv.stdout, "Each subject gets the same jobs and meets the same faults, on %s.\n", report.Printable(where))
-	for _, s := range subjects {
-		if s.Summary != "" {
-			fmt.Fprintln(inv.stdout, report.Printable("  "+s.Name+": "+s.Summary))
-		}
-	}
-	fmt.Fprintln(inv.stdout)
+	inv.printSummaries(subjects)
 	report.Table(inv.stdout, results)
 	report.Stories(inv.stdout, results, inv.Name, allStories)
 	report.Totals(inv.stdout, results)

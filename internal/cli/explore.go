@@ -21,13 +21,6 @@ func providerName(s explore.Scenario) string { return s.Name }
 
 func (a App) allSubjects() []subject.Subject { return slices.Concat(a.Subjects, a.Baselines) }
 
-func (a App) providers() []explore.Scenario {
-	if len(a.Providers) > 0 {
-		return a.Providers
-	}
-	return explore.Standard()
-}
-
 type exploreFlags struct {
 	runFlags
 	bounds                     explore.Bounds
@@ -69,7 +62,7 @@ store, the provider or the embedder, it picks who goes next and what goes wrong.
 	set.IntVar(&flags.bounds.Depth, "depth", defaults.Depth, "the most faults, preemptions and extra jobs added up; by default at least the sum of those that you set")
 	set.BoolVar(&flags.prune, "prune", true, "leave out schedules that only repeat another")
 	bindNames(cmd, &flags.subjects, "subject", namesOf(inv.allSubjects(), subjectName))
-	bindNames(cmd, &flags.scenarios, "scenario", namesOf(inv.providers(), providerName))
+	bindNames(cmd, &flags.scenarios, "scenario", namesOf(explore.Standard(), providerName))
 	bindNames(cmd, &flags.kinds, "kind", namesOf(explore.Kinds(), kindName))
 	return cmd
 }
@@ -81,7 +74,7 @@ func (inv *invocation) explore(ctx context.Context, flags exploreFlags) error {
 	if err != nil {
 		return err
 	}
-	scenarios, err := pick("scenario", inv.providers(), providerName, flags.scenarios)
+	scenarios, err := pick("scenario", explore.Standard(), providerName, flags.scenarios)
 	if err != nil {
 		return err
 	}
@@ -108,11 +101,7 @@ func (inv *invocation) explore(ctx context.Context, flags exploreFlags) error {
 	if err != nil {
 		return err
 	}
-	for i := range results {
-		if inv.Expect != nil {
-			inv.Expect(&results[i])
-		}
-	}
+	inv.expect(results)
 	return inv.emit(flags.output, results, func() { inv.printExploration(subjects, results, flags.stories) })
 }
 
@@ -122,12 +111,7 @@ func (inv *invocation) printExploration(subjects []subject.Subject, results []re
 	if len(first.Kinds) > 0 {
 		fmt.Fprintf(inv.stdout, "Only these faults: %v.\n", first.Kinds)
 	}
-	for _, s := range subjects {
-		if s.Summary != "" {
-			fmt.Fprintln(inv.stdout, report.Printable("  "+s.Name+": "+s.Summary))
-		}
-	}
-	fmt.Fprintln(inv.stdout)
+	inv.printSummaries(subjects)
 	report.ExplorationTable(inv.stdout, results)
 
 	shown, runs, seconds, cut := results, 0, 0.0, 0
@@ -182,7 +166,7 @@ func (inv *invocation) replayExplore(ctx context.Context, flags runFlags, line r
 	if err != nil {
 		return nil, err
 	}
-	scenarios, err := pick("scenario", inv.providers(), providerName, []string{line.Get("scenario")})
+	scenarios, err := pick("scenario", explore.Standard(), providerName, []string{line.Get("scenario")})
 	if err != nil {
 		return nil, err
 	}

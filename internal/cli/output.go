@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/anchor-harness/anchor/scenarios/report"
+	"github.com/anchor-harness/anchor/scenarios/subject"
 )
 
 // output holds the flags that say where results go.
@@ -104,4 +105,13 @@ func (inv *invocation) status(text string) {
 	if file, ok := inv.stderr.(*os.File); ok && isatty.IsTerminal(file.Fd()) {
 		fmt.Fprintf(file, "\r\x1b[K%s", text)
 	}
+}
+
+func (inv *invocation) printSummaries(subjects []subject.Subject) {
+	for _, s := range subjects {
+		if s.Summary != "" {
+			fmt.Fprintln(inv.stdout, report.Printable("  "+s.Name+": "+s.Summary))
+		}
+	}
+	fmt.Fprintln(inv.stdout)
 }

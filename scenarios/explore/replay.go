@@ -35,27 +35,23 @@ func Replay(ctx context.Context, s subject.Subject, scenario Scenario, line repl
 // show plays one schedule for a report.
 func (w *world) show(ctx context.Context, s schedule, db string) (report.Result, error) {
 	var run check.Run
-	play := func(play func() (check.Run, error)) error {
-		var played check.Run
-		err := guard([]*world{w}, func() {}, func(int) (err error) {
-			played, err = play()
-			return err
+	play := func() error {
+		return guard([]*world{w}, func() {}, func(int) (err error) {
+			if db == "" {
+				run, err = w.confirm(s)
+				return err
+			}
+			run, err = w.play(s, false) // the database is empty only once
+			return w.blame(s, err)
 		})
-		if err == nil {
-			run = played
-		}
-		return err
 	}
 	var err error
 	if db == "" {
-		err = play(func() (check.Run, error) { return w.confirm(s) })
+		err = play()
 	} else {
 		err = withRealStore(ctx, db, func(store realStore) error {
 			w.storage = func() (protocol.Store, subject.Tables) { return store.on(ctx, &w.clock) }
-			return play(func() (check.Run, error) {
-				run, err := w.play(s, false)
-				return run, w.blame(s, err)
-			})
+			return play()
 		})
 	}
 	if err != nil {
