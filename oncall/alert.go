@@ -1,36 +1,27 @@
 package oncall
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
-// Limits on alerts, in bytes. Text beyond the last two is cut, since Alertmanager
-// would never stop sending a group that was refused for one wordy alert.
+// Limits on an alert, in bytes. Labels are its identity, so too many make it
+// invalid. Any other text is cut.
 const (
-	// MaxAlertsBytes is the size of the largest webhook or file that is read.
-	MaxAlertsBytes = 16 << 20
 	maxLabels      = 64 << 10
 	maxAnnotations = 32 << 10
 	maxSituation   = 2000
+	maxSummary     = 300
+	maxName        = 200
 )
-
-// ErrTooLarge is how [ReadAlerts] refuses more than [MaxAlertsBytes].
-var ErrTooLarge = fmt.Errorf("the alerts are over the limit of %d MiB", MaxAlertsBytes>>20)
 
 // Alert is one alert of an Alertmanager webhook.
 type Alert struct {
@@ -48,78 +39,14 @@ const (
 	Resolved = "resolved"
 )
 
-// Webhook is the body that Alertmanager posts, less what the agent does not use.
-type Webhook struct {
-	Version string  `json:"version,omitempty"`
-	Status  string  `json:"status,omitempty"`
-	Alerts  []Alert `json:"alerts"`
-	// Truncated counts the alerts that Alertmanager's max_alerts left out.
-	Truncated int `json:"truncatedAlerts,omitempty"`
-}
-
-// Receipt is the answer to a webhook.
-type Receipt struct {
-	// Incidents has the id of each alert's incident.
-	Incidents []string `json:"incidents"`
-}
-
-// ReadAlerts reads one webhook body, or several in a row as a log of them has it.
-// The result holds all their alerts, in order.
-func ReadAlerts(r io.Reader) (Webhook, error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), MaxAlertsBytes+1))
-	if err != nil {
-		return Webhook{}, err
-	}
-	if len(text) > MaxAlertsBytes {
-		return Webhook{}, ErrTooLarge
-	}
-	var all Webhook
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	for bodies := 0; ; bodies++ {
-		var body Webhook
-		switch err := decoder.Decode(&body); {
-		case errors.Is(err, io.EOF) && bodies > 0:
-			return all, nil
-		case err != nil:
-			return Webhook{}, jsonError(text, err)
-		case body.Version != "" && body.Version != "4":
-			return Webhook{}, fmt.Errorf("the webhook has version %.20q, and only 4 is understood", body.Version)
-		case body.Alerts == nil:
-			return Webhook{}, errors.New(`there is no list "alerts": give the body of an Alertmanager webhook`)
-		}
-		all.Truncated += body.Truncated
-		for _, alert := range body.Alerts {
-			alert.Status = cmp.Or(alert.Status, body.Status)
-			if alert, err = alert.clean(); err != nil {
-				return Webhook{}, fmt.Errorf("alert %d: %w", len(all.Alerts)+1, err)
-			}
-			all.Alerts = append(all.Alerts, alert)
-		}
-	}
-}
-
-func jsonError(text []byte, err error) error {
-	if errors.Is(err, io.EOF) {
-		return errors.New("there is nothing to read: give the body of an Alertmanager webhook")
-	}
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		line := 1 + bytes.Count(text[:min(int(syntax.Offset), len(text))], []byte("\n"))
-		return fmt.Errorf("line %d is not JSON: %w", line, err)
-	}
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("in an Alertmanager webhook, %s is not a JSON %s", cmp.Or(wrong.Field, "the body"), wrong.Value)
-	}
-	if bad, ok := errors.AsType[*time.ParseError](err); ok {
-		return fmt.Errorf("%.40q is not a time such as 2026-01-31T09:30:00Z", bad.Value)
-	}
-	return fmt.Errorf("not an Alertmanager webhook: %w", err)
-}
-
 // clean checks the alert and gives it the one form in which it is stored.
 func (a Alert) clean() (Alert, error) {
 	a.Status = strings.ToLower(strings.TrimSpace(a.Status))
 	// Alertmanager's API keeps milliseconds, so more digits do not survive every path.
 	a.StartsAt, a.EndsAt = a.StartsAt.UTC().Truncate(time.Millisecond), a.EndsAt.UTC()
+	if a.Status == Firing {
+		a.EndsAt = time.Time{} // only a guess at when it will time out
+	}
 	a.Labels = maps.Clone(a.Labels)
 	maps.DeleteFunc(a.Labels, func(_, value string) bool { return value == "" }) // as Prometheus does
 	size := 0
@@ -137,8 +64,8 @@ func (a Alert) clean() (Alert, error) {
 		return a, errors.New("it has no startsAt, by which a repeat is told from a new firing")
 	case a.Status == Resolved && a.EndsAt.IsZero():
 		return a, errors.New("it is resolved, but has no endsAt")
-	case a.Status == Firing:
-		a.EndsAt = time.Time{} // only a guess at when it will time out
+	case !storable(a.StartsAt) || !storable(a.EndsAt):
+		return a, errors.New("in UTC, it starts or ends outside the years 0 to 9999")
 	}
 
 	given, room := a.Annotations, maxAnnotations
@@ -154,6 +81,9 @@ func (a Alert) clean() (Alert, error) {
 	return a, nil
 }
 
+// storable reports whether JSON can hold the time.
+func storable(t time.Time) bool { return t.Year() >= 0 && t.Year() <= 9999 }
+
 func cut(text string, limit int) string {
 	if len(text) <= limit {
 		return text
@@ -166,7 +96,7 @@ func (a Alert) Name() string { return cmp.Or(a.Labels["alertname"], "(unnamed al
 
 // Summary is the alert's own one line about itself, if it has one.
 func (a Alert) Summary() string {
-	return cut(cmp.Or(a.Annotations["summary"], a.Annotations["message"], a.Annotations["description"]), 300)
+	return cut(cmp.Or(a.Annotations["summary"], a.Annotations["message"], a.Annotations["description"]), maxSummary)
 }
 
 var wordBreak = regexp.MustCompile(`([a-z0-9])([A-Z])|([A-Z])([A-Z][a-z])`)

@@ -33,24 +33,38 @@ func TestAlertsReadTheSameHoweverTheyAreSaved(t *testing.T) {
 	}
 }
 
-func TestBadAlertsAreRefusedByCause(t *testing.T) {
+func TestABadBodyIsRefusedByCause(t *testing.T) {
 	for _, c := range []struct{ old, changed, want string }{
 		{webhook, "", "nothing to read"},
 		{webhook, "[]", "the body is not a JSON array"},
 		{webhook, "{}", `no list "alerts"`},
 		{`"No logins"}`, `"No logins",}`, "line 2 is not JSON"},
-		{`"No logins"`, `7`, "annotations"},
 		{`"4"`, `"5"`, "only 4"},
-		{`{"status": "firing"`, `{"status": "pending"`, "alert 1: status"},
+		{`No logins`, strings.Repeat("x", oncall.MaxAlertsBytes), "over the limit of 16 MiB"},
+		{`"alerts": [`, `"alerts": [` + strings.Repeat("7,", 1001), "over 1000 alerts are invalid, beginning with alert 1"},
+	} {
+		_, err := oncall.ReadAlerts(strings.NewReader(strings.Replace(webhook, c.old, c.changed, 1)))
+		assert.ErrorContains(t, err, c.want)
+	}
+}
+
+func TestAnInvalidAlertIsSetAsideWithItsCause(t *testing.T) {
+	for _, c := range []struct{ old, changed, want string }{
+		{`"No logins"`, `7`, "annotations"},
+		{`{"status": "firing"`, `{"status": "pending"`, "alert 2: status"},
 		{`{"status": "firing"`, `{"status": "resolved"`, "no endsAt"},
 		{`"alertname": "SQLUserLockedOut"`, ``, "no labels"},
 		{`"startsAt"`, `"began"`, "no startsAt"},
 		{`2026-01-31T09:30:00.123Z`, `31/01/2026`, "is not a time"},
 		{`SQLUserLockedOut`, strings.Repeat("x", 65<<10), "labels are over the limit"},
-		{`No logins`, strings.Repeat("x", oncall.MaxAlertsBytes), "over the limit of 16 MiB"},
+		{`2026-01-31T09:30:00.123Z`, `9999-12-31T23:30:00-01:00`, "outside the years"},
+		{`2026-01-31T09:30:00.123Z`, `0000-01-01T00:30:00+01:00`, "outside the years"},
 	} {
-		_, err := oncall.ReadAlerts(strings.NewReader(strings.Replace(webhook, c.old, c.changed, 1)))
-		assert.ErrorContains(t, err, c.want)
+		got, err := oncall.ReadAlerts(strings.NewReader(webhook + strings.Replace(webhook, c.old, c.changed, 1) + webhook))
+		require.NoError(t, err)
+		assert.Len(t, got.Alerts, 2)
+		require.Len(t, got.Invalid, 1, c.want)
+		assert.ErrorContains(t, got.Invalid[0], c.want)
 	}
 }
 

@@ -80,7 +80,7 @@ func (a *Agent) recall(ctx context.Context, text string, limit int, minSimilarit
 				return nil, err
 			}
 			precedents = append(precedents, Precedent{
-				Incident: in.ID, Intent: match.Key, Alert: cut(in.Alert.Name(), 200), Summary: in.Alert.Summary(),
+				Incident: in.ID, Intent: match.Key, Alert: cut(in.Alert.Name(), maxName), Summary: in.Alert.Summary(),
 				Plan: in.Proposal.Plan, Action: in.Proposal.String(), At: match.CreatedAt,
 				Similarity: 1 - match.Distance, Outcome: followed,
 			})

@@ -31,18 +31,30 @@ func (a *Agent) Receive(ctx context.Context, alerts []Alert) ([]string, error) {
 	}
 	defer a.wake()
 	ids := make([]string, len(alerts))
-	for first := 0; first < len(alerts); first += receiveBatch {
+	err := a.storeEach(ctx, len(alerts), func(ctx context.Context, tx protocol.Tx, i int) (err error) {
+		ids[i], err = receive(ctx, tx, alerts[i], a.now())
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return ids, nil
+}
+
+// storeEach calls store for each of n alerts, with a transaction for each batch.
+func (a *Agent) storeEach(ctx context.Context, n int, store func(ctx context.Context, tx protocol.Tx, i int) error) error {
+	for first := 0; first < n; first += receiveBatch {
 		err := a.db.Transact(ctx, func(ctx context.Context, tx protocol.Tx) (err error) {
-			for i := first; i < min(first+receiveBatch, len(alerts)) && err == nil; i++ {
-				ids[i], err = receive(ctx, tx, alerts[i], a.now())
+			for i := first; i < min(first+receiveBatch, n) && err == nil; i++ {
+				err = store(ctx, tx, i)
 			}
 			return err
 		})
 		if err != nil {
-			return nil, fmt.Errorf("store the alerts: %w", err)
+			return fmt.Errorf("store the alerts: %w", err)
 		}
 	}
-	return ids, nil
+	return nil
 }
 
 func receive(ctx context.Context, tx protocol.Tx, alert Alert, now time.Time) (string, error) {

@@ -51,14 +51,15 @@ func TestWithRealAlertmanager(t *testing.T) {
 	require.NoError(t, os.WriteFile("token", []byte(webhookToken+"\n"), 0o600))
 	address := start(t, nil, program, "--config.file=alertmanager.yml", "--storage.path=data",
 		"--web.listen-address=127.0.0.1:0", "--cluster.listen-address=").await(`Listening on"? address=(\S+)`)
-	report := func(startsAt, endsAt time.Time) {
-		body := fmt.Sprintf(`[{"labels": {"alertname": "AdminLockedOut", "cluster": "orders", "severity": "page"}, "startsAt": %q, "endsAt": %q}]`,
-			startsAt.Format(time.RFC3339Nano), endsAt.Format(time.RFC3339Nano))
+	reportAs := func(name string, startsAt, endsAt time.Time) {
+		body := fmt.Sprintf(`[{"labels": {"alertname": %q, "cluster": "orders", "severity": "page"}, "startsAt": %q, "endsAt": %q}]`,
+			name, startsAt.Format(time.RFC3339Nano), endsAt.Format(time.RFC3339Nano))
 		resp, err := http.Post("http://"+address+"/api/v2/alerts", "application/json", strings.NewReader(body))
 		require.NoError(t, err)
 		resp.Body.Close()
 		require.Equal(t, http.StatusOK, resp.StatusCode)
 	}
+	report := func(startsAt, endsAt time.Time) { reportAs("AdminLockedOut", startsAt, endsAt) }
 	until := func(done func() bool) { require.Eventually(t, done, patience, glance) }
 	repeats := func() {
 		want := stored.Load() + 3
@@ -85,4 +86,14 @@ func TestWithRealAlertmanager(t *testing.T) {
 	repeats()
 	assert.Equal(t, oncall.OutcomeResolved, incidents(t)[0].Precedents[0].Outcome)
 	assert.Len(t, sim.Effects(), 2)
+
+	// The route has one group, so every webhook from here on holds the invalid alert.
+	reportAs(strings.Repeat("x", 65<<10), time.Now(), later)
+	until(func() bool { return len(incidents(t)) == 3 })
+	reportAs("DiskFull", time.Now(), later)
+	until(func() bool { return incidents(t)[0].Alert.Name() == "DiskFull" })
+	repeats()
+	all := incidents(t)
+	require.Len(t, all, 4)
+	assert.Contains(t, all[1].Reasons[0], "labels are over the limit")
 }

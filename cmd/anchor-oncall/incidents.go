@@ -161,6 +161,8 @@ func checkCommand() *cobra.Command {
 	}
 }
 
+// readAlerts refuses a file with an invalid alert. Unlike a webhook, it can be
+// corrected and given again, and that alert may be the one that resolves another.
 func readAlerts(path string, stdin io.Reader) ([]oncall.Alert, error) {
 	if path != "-" {
 		file, err := os.Open(path)
@@ -171,6 +173,9 @@ func readAlerts(path string, stdin io.Reader) ([]oncall.Alert, error) {
 		stdin = file
 	}
 	webhook, err := oncall.ReadAlerts(stdin)
+	for _, invalid := range webhook.Invalid {
+		err = errors.Join(err, invalid)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

@@ -146,6 +146,7 @@ func TestABadSetUpIsRefusedBeforeAnythingIsCreated(t *testing.T) {
 		{"", "serve --ccloud ccloud", "would ignore --cloud-url"},
 		{"", "serve --poll -1s", "--poll"},
 		{"", "handle bad.toml", "bad.toml: line 1 is not JSON"},
+		{"", "handle invalid.json", "invalid.json: alert 2: \"noon\" is not a time"},
 		{"", "lambda", "do not last"},
 		{"", "incidents", "oncall.db"},
 		{"", "serve postgres://u:hunter2@db.invalid/x", "u:xxxxx@"},
@@ -153,6 +154,7 @@ func TestABadSetUpIsRefusedBeforeAnythingIsCreated(t *testing.T) {
 		t.Run(c.args+" "+c.unset, func(t *testing.T) {
 			workplace(t, http.NotFoundHandler(), "")
 			require.NoError(t, os.WriteFile("bad.toml", []byte("version = 1\nalow = []\n"), 0o600))
+			require.NoError(t, os.WriteFile("invalid.json", []byte(lockedOut+alertJSON("DiskFull", "noon")), 0o600))
 			t.Setenv(envPrefix+c.unset, "")
 			code, _, errOut := command(t, "", strings.Fields(c.args)...)
 			assert.Equal(t, exitUsage, code)

@@ -103,7 +103,9 @@ func (c *console) health(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprintln(w, "ok")
 }
 
-// receive answers 200 only once the alerts are stored. Alertmanager retries a 5xx.
+// receive answers 200 only once the alerts are stored. Alertmanager retries a 5xx. After
+// a 4xx it gives up until the group's next turn, when the same alerts fail the same
+// way, so an invalid alert is stored for a person and fails no webhook.
 func (c *console) receive(w http.ResponseWriter, r *http.Request) {
 	webhook, err := oncall.ReadAlerts(r.Body)
 	if err != nil {
@@ -119,12 +121,18 @@ func (c *console) receive(w http.ResponseWriter, r *http.Request) {
 		c.Logger.WarnContext(r.Context(), "Alertmanager left alerts out of a webhook: remove its max_alerts", "left_out", webhook.Truncated)
 	}
 	ids, err := c.Agent.Receive(r.Context(), webhook.Alerts)
+	if err == nil {
+		err = c.Agent.Escalate(r.Context(), webhook.Invalid)
+	}
 	if err != nil {
 		c.unavailable(w, r, err)
 		return
 	}
+	for _, invalid := range webhook.Invalid {
+		c.Logger.WarnContext(r.Context(), "an alert is invalid, and is left to a person", "incident", invalid.Incident, "cause", invalid.Cause)
+	}
 	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(oncall.Receipt{Incidents: ids}) // if the sender has gone, it sends them again
+	_ = json.NewEncoder(w).Encode(oncall.Receipt{Incidents: ids, Invalid: webhook.Invalid}) // if the sender has gone, it sends them again
 }
 
 func (c *console) unavailable(w http.ResponseWriter, r *http.Request, err error) {

@@ -157,6 +157,7 @@ func TestAnAlertIsAcknowledgedOnlyOnceStored(t *testing.T) {
 	db.down = true
 	assert.Equal(t, http.StatusServiceUnavailable, s.machine("POST /alerts", body).Code)
 	assert.Equal(t, http.StatusServiceUnavailable, s.machine("GET /metrics", "").Code, "no data is not zero escalations")
+	assert.Equal(t, http.StatusServiceUnavailable, s.machine("POST /alerts", `{"alerts": [{}]}`).Code, "nor is an invalid one")
 	db.down = false
 
 	var receipt oncall.Receipt
@@ -169,6 +170,36 @@ func TestAnAlertIsAcknowledgedOnlyOnceStored(t *testing.T) {
 	assert.Equal(t, http.StatusRequestEntityTooLarge, s.machine("POST /alerts", body+strings.Repeat(" ", oncall.MaxAlertsBytes)).Code)
 	require.NoError(t, db.Close())
 	assert.Equal(t, http.StatusServiceUnavailable, s.do("GET /healthz", "").Code)
+}
+
+func TestAnInvalidAlertWaitsForAPersonAndLosesNoOther(t *testing.T) {
+	s := newSite(t)
+	valid, invalid, another := rig.Alert("AdminLockedOut", ""), rig.Alert("AdminLockedOut", "At first", "node", "2"), leaked("reporter")
+	invalid.StartsAt, another.StartsAt = time.Time{}, time.Time{}
+	post := func() (receipt oncall.Receipt) {
+		reply := s.machine("POST /alerts", webhook(t, invalid, valid, another))
+		require.Equal(t, http.StatusOK, reply.Code, reply.Body)
+		require.NoError(t, json.Unmarshal(reply.Body.Bytes(), &receipt))
+		return receipt
+	}
+	receipt := post()
+	require.Len(t, receipt.Incidents, 1)
+	require.Len(t, receipt.Invalid, 2)
+	assert.Equal(t, 3, receipt.Invalid[1].Position)
+	assert.Equal(t, oncall.StateDone, s.Settled(receipt.Incidents[0]).State)
+	assert.Len(t, s.Cloud.Effects(), 1, "no rule is tried on an invalid alert")
+
+	id := receipt.Invalid[0].Incident
+	assert.Contains(t, s.get("/").Body.String(), "AdminLockedOut: it has no startsAt")
+	assert.Contains(t, s.get("/incidents/"+id).Body.String(), "At first")
+	assert.Contains(t, s.Log.String(), id)
+	invalid.Annotations["summary"] = "Reworded"
+	assert.Equal(t, receipt, post())
+	assert.Contains(t, s.machine("GET /metrics", "").Body.String(), "\nanchor_oncall_escalations 2\n")
+
+	require.NoError(t, s.Dismiss(t.Context(), id, "", "operator", "the sender is fixed"))
+	post()
+	assert.Equal(t, oncall.StateEscalated, s.Settled(id).State, "it was not fixed")
 }
 
 func TestMetrics(t *testing.T) {

@@ -159,7 +159,7 @@ func (s *stage) withLog(err error) error {
 
 // post sends an alert as Alertmanager does.
 func (s *stage) post(ctx context.Context, alert oncall.Alert) (string, error) {
-	body, err := json.Marshal(oncall.Webhook{Version: "4", Alerts: []oncall.Alert{alert}})
+	body, err := json.Marshal(oncall.Webhook{Alerts: []oncall.Alert{alert}})
 	if err != nil {
 		return "", err
 	}
