@@ -18,6 +18,7 @@ import (
 	"github.com/anchor-harness/anchor/oncall/cloud"
 	"github.com/anchor-harness/anchor/oncall/cloudsim"
 	"github.com/anchor-harness/anchor/oncall/demo"
+	"github.com/anchor-harness/anchor/oncall/runbook"
 )
 
 const (
@@ -162,6 +163,21 @@ func TestABadSetUpIsRefusedBeforeAnythingIsCreated(t *testing.T) {
 			assert.NoFileExists(t, "oncall.db")
 		})
 	}
+}
+
+// It only builds back ends, which makes no request.
+func TestCCloudNeedsAKeyOnlyToCreateUsers(t *testing.T) {
+	s := settings{ccloud: self(t), cloudURL: cloud.DefaultURL}
+	creates := &runbook.Runbook{Allow: []cloud.Op{cloud.CreateUser}}
+	_, err := s.backend(&runbook.Runbook{Allow: []cloud.Op{cloud.DeleteUser}})
+	require.NoError(t, err)
+	_, err = s.backend(creates)
+	require.ErrorContains(t, err, "would show the password")
+
+	t.Setenv(envPrefix+"CLOUD_KEY", cloudsim.Key)
+	backend, err := s.backend(creates)
+	require.NoError(t, err)
+	assert.IsType(t, &cloud.CLI{}, backend)
 }
 
 func TestTheConsoleListensOnLoopbackByDefault(t *testing.T) {

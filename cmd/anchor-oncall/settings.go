@@ -52,7 +52,7 @@ func (s *settings) agentFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&s.runbook, "runbook", "", "the runbook's `file` (required)")
 	flags.StringVar(&s.cloudURL, "cloud-url", cloud.DefaultURL, "the Cloud API's `URL`")
-	flags.StringVar(&s.ccloud, "ccloud", "", "run this ccloud `program` in place of calling the API")
+	flags.StringVar(&s.ccloud, "ccloud", "", "run this ccloud `program` in place of calling the API, except to create a user")
 	flags.Float64Var(&s.rate, "rate", 0, "the most `requests` a second (default 8, or 4 runs of ccloud)")
 	flags.StringVar(&s.passwordDir, "password-dir", "", "write each new user's password to a file in this `directory`")
 	flags.StringVar(&s.passwordCommand, "password-command", "", "or give it to this `program`, which keeps and prints it")
@@ -111,7 +111,7 @@ func (s *settings) openAgent(ctx context.Context) (*oncall.Agent, stores.DB, err
 	if config.Runbook, err = runbook.Load(s.runbook); err != nil {
 		return nil, nil, err
 	}
-	if config.Backend, err = s.backend(); err != nil {
+	if config.Backend, err = s.backend(config.Runbook); err != nil {
 		return nil, nil, err
 	}
 	if config.Passwords, err = s.passwords(ctx, config.Runbook); err != nil {
@@ -131,17 +131,24 @@ func (s *settings) openAgent(ctx context.Context) (*oncall.Agent, stores.DB, err
 	return agent, config.DB, nil
 }
 
-func (s *settings) backend() (cloud.Backend, error) {
+func (s *settings) backend(book *runbook.Runbook) (cloud.Backend, error) {
+	const setKey = "set " + envPrefix + "CLOUD_KEY to a service account's key"
 	key := s.variable("CLOUD_KEY")
 	switch {
 	case s.ccloud != "" && s.cloudURL != cloud.DefaultURL:
 		return nil, errors.New("--ccloud goes wherever ccloud is logged in, and would ignore --cloud-url")
-	case s.ccloud != "":
-		return cloud.NewCLI(s.ccloud, s.rate)
+	case s.ccloud != "" && !slices.Contains(book.Allow, cloud.CreateUser):
+		return cloud.NewCLI(s.ccloud, s.rate, nil)
+	case s.ccloud != "" && key == "":
+		return nil, fmt.Errorf("the runbook allows %s, and ccloud would show the password to other users of this machine: %s, for that action alone", cloud.CreateUser, setKey)
 	case key == "":
-		return nil, errors.New("set " + envPrefix + "CLOUD_KEY to a service account's key, or give --ccloud")
+		return nil, errors.New(setKey + ", or give --ccloud")
 	}
-	return cloud.NewAPI(cloud.APIConfig{URL: s.cloudURL, Key: key, AuditKey: s.variable("AUDIT_KEY"), Rate: s.rate})
+	api, err := cloud.NewAPI(cloud.APIConfig{URL: s.cloudURL, Key: key, AuditKey: s.variable("AUDIT_KEY"), Rate: s.rate})
+	if err != nil || s.ccloud == "" {
+		return api, err
+	}
+	return cloud.NewCLI(s.ccloud, s.rate, api)
 }
 
 func (s *settings) passwords(ctx context.Context, book *runbook.Runbook) (action.Passwords, error) {

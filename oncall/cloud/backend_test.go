@@ -69,6 +69,7 @@ func exercise(t *testing.T, sim *cloudsim.Cloud, backend cloud.Backend) {
 		}
 	}
 	require.NoError(t, backend.Apply(ctx, cloud.Change{Op: cloud.RemoveNetwork, Cluster: rig.Orders, Network: netip.MustParsePrefix("10.0.0.0/24")}))
+	assert.Equal(t, "exists", ending(backend.Apply(ctx, cloud.Change{Op: cloud.CreateDatabase, Cluster: rig.Orders, Name: "n0"})))
 	assert.Len(t, sim.Effects(), 11)
 
 	databases, err := backend.Databases(ctx, rig.Orders)

@@ -18,15 +18,18 @@ import (
 // CLI is the [Backend] that runs ccloud, as whoever has logged in to it.
 //
 // ccloud documents no exit codes, so any failure after it has started is doubt.
-// It takes a password only as an argument, which other users of the machine can see.
 type CLI struct {
-	path string
-	pace *pacer
+	path  string
+	pace  *pacer
+	users *API
 }
 
 // NewCLI finds the program. rate is the most runs a second; 0 means half of
 // [DefaultRate], since a run may make more than one request.
-func NewCLI(program string, rate float64) (*CLI, error) {
+//
+// Users are created through users, or refused if that is nil. ccloud takes a
+// password at a prompt, or as an argument, which anyone on the machine can read.
+func NewCLI(program string, rate float64, users *API) (*CLI, error) {
 	path, err := exec.LookPath(program)
 	if err != nil {
 		return nil, fmt.Errorf("find ccloud: %w", err)
@@ -34,7 +37,7 @@ func NewCLI(program string, rate float64) (*CLI, error) {
 	if rate <= 0 {
 		rate = DefaultRate / 2
 	}
-	return &CLI{path: path, pace: newPacer(rate)}, nil
+	return &CLI{path: path, pace: newPacer(rate), users: users}, nil
 }
 
 // invocation keeps the values that come from outside apart from the words that do not.
@@ -42,16 +45,18 @@ type invocation struct {
 	command string
 	values  []string
 	// flags are each one argument, --name=value, so a value cannot start another.
-	flags    []string
-	password Secret
+	flags []string
 }
 
 // Apply implements [Backend].
 func (c *CLI) Apply(ctx context.Context, change Change) error {
-	inv := invocation{values: []string{change.Cluster, change.Name}, password: change.Password}
+	inv := invocation{values: []string{change.Cluster, change.Name}}
 	switch change.Op {
 	case CreateUser:
-		inv.command, inv.flags = "cluster user create", []string{"--password=" + string(change.Password)}
+		if c.users == nil {
+			return &protocol.Refusal{Err: errors.New("creating a user needs a key for the Cloud API, since ccloud would expose the password")}
+		}
+		return c.users.Apply(ctx, change)
 	case DeleteUser:
 		inv.command = "cluster user delete"
 	case AddNetwork:
@@ -133,7 +138,7 @@ func (c *CLI) run(ctx context.Context, inv invocation) ([]byte, error) {
 	if err == nil {
 		return stdout.Bytes(), nil
 	}
-	message := Quote(stderr.String()+" "+stdout.String(), inv.password)
+	message := Quote(stderr.String() + " " + stdout.String())
 	err = fmt.Errorf("ccloud %s: %w: %s", inv.command, err, message)
 	switch {
 	case saysExists(message):

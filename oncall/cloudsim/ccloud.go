@@ -20,8 +20,7 @@ import (
 // [Cloud] at url. It returns the exit code.
 func CCloud(ctx context.Context, url string, args []string, stdout, stderr io.Writer) int {
 	if err := ccloud(ctx, url, args, json.NewEncoder(stdout)); err != nil {
-		// A careless program quotes its arguments, password and all.
-		fmt.Fprintf(stderr, "Error: %v\nwhile running: ccloud %s\n", err, strings.Join(args, " "))
+		fmt.Fprintln(stderr, "Error:", err)
 		return 1
 	}
 	return 0
@@ -30,13 +29,12 @@ func CCloud(ctx context.Context, url string, args []string, stdout, stderr io.Wr
 func ccloud(ctx context.Context, url string, args []string, out *json.Encoder) error {
 	flags := pflag.NewFlagSet("ccloud", pflag.ContinueOnError)
 	var (
-		password = flags.StringP("password", "p", "", "")
-		name     = flags.String("name", "", "")
-		sql      = flags.Bool("sql", false, "")
-		limit    = flags.Int("limit", 200, "")
-		from     = flags.Time("starting-from", time.Time{}, []string{time.RFC3339Nano}, "")
-		format   = flags.StringP("output", "o", "", "")
-		quiet    = flags.Bool("quiet", false, "")
+		name   = flags.String("name", "", "")
+		sql    = flags.Bool("sql", false, "")
+		limit  = flags.Int("limit", 200, "")
+		from   = flags.Time("starting-from", time.Time{}, []string{time.RFC3339Nano}, "")
+		format = flags.StringP("output", "o", "", "")
+		quiet  = flags.Bool("quiet", false, "")
 	)
 	if err := flags.Parse(args); err != nil {
 		return err
@@ -59,7 +57,7 @@ func ccloud(ctx context.Context, url string, args []string, out *json.Encoder) e
 		values = words[n:]
 		return true
 	}
-	change := cloud.Change{Password: cloud.Secret(*password)}
+	var change cloud.Change
 	switch {
 	case is("audit list", 0):
 		entries := []cloud.AuditEntry{}
@@ -79,8 +77,6 @@ func ccloud(ctx context.Context, url string, args []string, out *json.Encoder) e
 			page.Databases = append(page.Databases, named{name})
 		}
 		return errors.Join(err, out.Encode(page))
-	case is("cluster user create", 2):
-		change.Op = cloud.CreateUser
 	case is("cluster user delete", 2):
 		change.Op = cloud.DeleteUser
 	case is("cluster database create", 2):

@@ -33,7 +33,9 @@ func Serve(t testing.TB, handler http.Handler) string {
 }
 
 // API returns a client without a rate limit.
-func API(t testing.TB, url string) cloud.Backend {
+func API(t testing.TB, url string) cloud.Backend { return newAPI(t, url) }
+
+func newAPI(t testing.TB, url string) *cloud.API {
 	api, err := cloud.NewAPI(cloud.APIConfig{URL: url, Key: cloudsim.Key, Rate: math.MaxFloat64})
 	require.NoError(t, err)
 	return api
@@ -45,7 +47,7 @@ func CLI(t testing.TB, url string) cloud.Backend {
 	t.Setenv("GORACE", "atexit_sleep_ms=0")
 	self, err := os.Executable()
 	require.NoError(t, err)
-	cli, err := cloud.NewCLI(self, math.MaxFloat64)
+	cli, err := cloud.NewCLI(self, math.MaxFloat64, newAPI(t, url))
 	require.NoError(t, err)
 	return cli
 }
