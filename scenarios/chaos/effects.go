@@ -2,8 +2,10 @@ package chaos
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strconv"
@@ -59,13 +61,14 @@ func (a effectsAPI) create(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body) // it is in memory
 	fields := gjson.GetManyBytes(body, "job", "marker", "kind", "amount")
 	job := strings.TrimSpace(fields[0].String())
-	if !json.Valid(body) || job == "" {
+	digest, err := digestJSON(body)
+	if err != nil || job == "" {
 		writeError(w, http.StatusBadRequest, `the body must be JSON that names a job, as in {"job": "order-17"}`)
 		return
 	}
 	entry, err := a.provider.Act(r.Context(), provider.Request{
 		Job: job, Resource: job, Marker: fields[1].String(), Kind: cmp.Or(fields[2].String(), defaultKind),
-		Amount: fields[3].Int(), Name: amountText(fields[3]), Key: r.Header.Get("Idempotency-Key"),
+		Amount: fields[3].Int(), Name: amountText(fields[3]), Detail: digest, Key: r.Header.Get("Idempotency-Key"),
 	})
 	if err != nil {
 		writeFailure(w, err)
@@ -75,6 +78,16 @@ func (a effectsAPI) create(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Idempotent-Replayed", "true")
 	}
 	writeJSON(w, http.StatusCreated, newEffectJSON(entry))
+}
+
+// digestJSON is the same for equal values, whatever their spacing and the order of their fields.
+func digestJSON(text []byte) (string, error) {
+	var value any
+	if err := json.Unmarshal(text, &value); err != nil {
+		return "", err
+	}
+	canonical, err := json.Marshal(value)
+	return fmt.Sprintf("%x", sha256.Sum256(canonical)), err
 }
 
 func sequence(id string) (int, bool) {
@@ -128,7 +141,7 @@ func writeFailure(w http.ResponseWriter, err error) {
 	case provider.NotFound:
 		writeError(w, http.StatusNotFound, "there is no such effect or log")
 	case provider.KeyMismatch:
-		writeError(w, http.StatusUnprocessableEntity, "the Idempotency-Key was first used with another job, marker, kind or amount")
+		writeError(w, http.StatusUnprocessableEntity, "the Idempotency-Key was first used with another body")
 	default:
 		writeError(w, http.StatusConflict, string(code))
 	}

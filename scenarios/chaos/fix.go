@@ -25,6 +25,8 @@ func (s *search) fix(o *outcome) string {
 		return "see that each job's request succeeds, under a key of its own; a job that needs no effect is declared as 0 under [jobs] in anchor.toml"
 	case v == check.Duplicate:
 		return s.fixDuplicate(o, first.Job)
+	case o.mismatch:
+		return "the provider refused an Idempotency-Key that came again with other fields; send the very same request each time, with no timestamp or attempt number in it"
 	case v == check.Stuck:
 		return "make a restart succeed from whatever the last start left behind: a row that exists, a lock, a half-written file; if it only needs longer, raise --restarts"
 	case v == check.Denied:

@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"errors"
 	"hash/crc32"
 	"maps"
 	"slices"
@@ -26,6 +27,8 @@ type ledger struct {
 	foreign map[string]bool
 	// upstreamIDs holds the effects that upstreams have named, and a checksum of the first reply for each.
 	upstreamIDs map[[2]string]uint32
+	// mismatch says that a key was refused, because it came again with other fields.
+	mismatch bool
 }
 
 func newLedger(p *provider.Provider) *ledger {
@@ -47,10 +50,13 @@ func (l *ledger) ask(request provider.Request, foreign bool) {
 func (l *ledger) act(request provider.Request, twist provider.Twist, foreign bool) (provider.Entry, error) {
 	l.ask(request, foreign)
 	entry, err := l.Receive(request, twist)
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	if foreign && err == nil && !entry.Replayed {
-		l.mu.Lock()
-		defer l.mu.Unlock()
 		l.foreign[entry.ID] = true
+	}
+	if answer, ok := errors.AsType[*provider.Error](err); ok && !foreign && answer.Code == provider.KeyMismatch {
+		l.mismatch = true
 	}
 	return entry, err
 }
@@ -85,10 +91,11 @@ func (l *ledger) name(kind, id string, reply []byte) (knownID, knownReply bool) 
 
 // deeds is a snapshot of a ledger.
 type deeds struct {
-	effects []provider.Effect
-	asked   []provider.Request
-	askedAt map[string][]string
-	guessed map[string]bool
+	effects  []provider.Effect
+	asked    []provider.Request
+	askedAt  map[string][]string
+	guessed  map[string]bool
+	mismatch bool
 }
 
 func (l *ledger) snapshot() deeds {
@@ -98,5 +105,5 @@ func (l *ledger) snapshot() deeds {
 	for i := range effects {
 		effects[i].Foreign = effects[i].Foreign || l.foreign[effects[i].ID]
 	}
-	return deeds{effects, slices.Clone(l.asked), maps.Clone(l.askedAt), maps.Clone(l.guessed)}
+	return deeds{effects, slices.Clone(l.asked), maps.Clone(l.askedAt), maps.Clone(l.guessed), l.mismatch}
 }

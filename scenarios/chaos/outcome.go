@@ -9,7 +9,6 @@ import (
 	"github.com/anchor-harness/anchor/faults"
 	"github.com/anchor-harness/anchor/scenarios/check"
 	"github.com/anchor-harness/anchor/scenarios/history"
-	"github.com/anchor-harness/anchor/scenarios/provider"
 )
 
 // outcome is a finished run, and the checker's judgement on it.
@@ -20,11 +19,10 @@ type outcome struct {
 	matched
 	check.Judgement
 	// doubts are the runner's own, apart from missed faults.
-	doubts  []string
-	trace   trace
-	asked   []provider.Request
-	askedAt map[string][]string
-	log     string
+	doubts []string
+	trace  trace
+	deeds
+	log string
 	// spoke says that the log holds more than the harness's own lines.
 	spoke bool
 	took  time.Duration
@@ -43,7 +41,7 @@ func (r *run) outcome(end ending) (*outcome, error) {
 	}
 	o := &outcome{
 		matched: r.search.expected.match(r.Jobs, done, read),
-		missed:  r.injector.Unfired(), doubts: r.doubts, trace: r.trace, asked: done.asked, askedAt: done.askedAt, variant: r.variant,
+		missed:  r.injector.Unfired(), doubts: r.doubts, trace: r.trace, deeds: done, variant: r.variant,
 		log: r.log.String(), spoke: r.spoke.Load(), took: end.took, overdue: errors.Is(end.cut, errSettle), clues: r.clues(),
 	}
 	o.plan = slices.DeleteFunc(slices.Clone(r.plan), func(f faults.Fault) bool { return slices.Contains(o.missed, f) })

@@ -157,6 +157,8 @@ func TestBrokenProgramsFail(t *testing.T) {
 		{"other-charge", "duplicate, phantom", "kill-before at POST /v1/refunds", "a charge", []option{configured("provider.kind = 'stripe'"), only(faults.KillBefore)}},
 		{"fails-half-done", "denied", "refuse" + post + " #2", "not a failure", []option{withKeys, withRecords, only(faults.Refuse)}},
 		{"clock-key", "duplicate", "kill-after" + post, "changes between attempts", []option{withKeys, slowRestart, only(faults.KillAfter)}},
+		{"stamps-request", "stuck", "kill-after" + post, "other fields", []option{withKeys, only(faults.KillAfter)}},
+		{"stamps-refund", "stuck", "kill-after at POST /v1/refunds", "other fields", []option{configured("provider.kind = 'stripe'"), only(faults.KillAfter)}},
 		{"resends-on-timeout", "duplicate", "lose-reply" + post, "a timeout", []option{withRecords, silence, only(faults.LoseReply)}},
 		{"resends-on-timeout", "duplicate", "delay" + post, "a timeout", []option{withRecords, silence, only(faults.Delay)}},
 		{"resends-on-504", "duplicate", "error-after" + post, "a 504", []option{withRecords, only(faults.ErrorAfter)}},

@@ -158,6 +158,12 @@ var subjects = map[string]func(){
 			pay("a", "12.10")
 		}
 	},
+	"stamps-request": func() {
+		must(send(http.MethodPost, api("/effects"), "a", fmt.Sprintf(`{"job":"a","metadata":{"sent":%d}}`, time.Now().UnixMicro())))
+	},
+	"stamps-refund": func() {
+		must(send(http.MethodPost, api("/v1/refunds"), "a", fmt.Sprint("charge=ch_1&metadata[sent]=", time.Now().UnixMicro())))
+	},
 	"resends-on-timeout": func() {
 		http.DefaultClient.Timeout = time.Second
 		resendIf(os.IsTimeout)
