@@ -1,5 +1,5 @@
 // Package testdb makes scratch databases for the harness and for tests, and
-// removes them again. It touches nothing that it did not create.
+// removes them again, those of a killed run included. It touches nothing that it did not create.
 package testdb
 
 import (
@@ -16,6 +16,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/anchor-harness/anchor/internal/dburl"
+	"github.com/anchor-harness/anchor/internal/tempdir"
 )
 
 // serverTimeout bounds creating and dropping, which outlive the caller's context.
@@ -64,38 +65,52 @@ func NewScratch(ctx context.Context, target string) (*Scratch, error) {
 	name := scratchName()
 	// The application name marks the sessions that Drop may end.
 	inside := dburl.WithParam(dburl.WithParam(target, "search_path", name), "application_name", name)
-	return create(ctx, target, "CREATE SCHEMA "+name, &Scratch{Target: inside, Name: name}, dropSchema)
+	return create(ctx, target, schema, &Scratch{Target: inside, Name: name})
 }
 
 // NewDatabase makes a fresh database on the server at url.
 func NewDatabase(ctx context.Context, url string) (*Scratch, error) {
 	name := scratchName()
 	inside := dburl.WithParam(url, "dbname", name)
-	return create(ctx, url, "CREATE DATABASE "+name, &Scratch{Target: inside, Name: name}, dropDatabase)
+	return create(ctx, url, database, &Scratch{Target: inside, Name: name})
 }
 
 func scratchName() string { return "anchor_scratch_" + strings.ToLower(rand.Text()[:16]) }
 
 func newFile(beside string) (*Scratch, error) {
-	parent := os.TempDir()
+	parent := ""
 	if beside != "" {
 		if info, err := os.Stat(beside); err == nil && info.IsDir() {
 			return nil, fmt.Errorf("%q is a directory, not a SQLite file", beside)
 		}
 		parent = filepath.Dir(beside)
 	}
-	parent, err := filepath.Abs(parent)
+	dir, err := tempdir.New(parent, "scratch")
 	if err != nil {
 		return nil, err
 	}
-	dir, err := os.MkdirTemp(parent, "anchor-scratch-")
-	if err != nil {
-		return nil, fmt.Errorf("make a scratch directory: %w", err)
-	}
-	return &Scratch{Target: filepath.Join(dir, "anchor.db"), drop: func() error { return os.RemoveAll(dir) }}, nil
+	return &Scratch{Target: filepath.Join(dir.Path, "anchor.db"), drop: dir.Remove}, nil
 }
 
-func create(ctx context.Context, url, statement string, s *Scratch, drop func(context.Context, *pgx.Conn, string) error) (*Scratch, error) {
+// kind is what scratch space on a server is, as SQL names it.
+type kind string
+
+const (
+	schema   kind = "SCHEMA"
+	database kind = "DATABASE"
+)
+
+func create(ctx context.Context, url string, k kind, s *Scratch) (*Scratch, error) {
+	conn, err := Connect(ctx, url)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close(context.WithoutCancel(ctx))
+	dropAbandoned(ctx, conn)
+	note, err := leaveNote(conn, k, s.Name)
+	if err != nil {
+		return nil, err
+	}
 	s.drop = func() error {
 		ctx, cancel := context.WithTimeout(context.Background(), serverTimeout)
 		defer cancel()
@@ -104,19 +119,19 @@ func create(ctx context.Context, url, statement string, s *Scratch, drop func(co
 			return err
 		}
 		defer conn.Close(ctx)
-		return drop(ctx, conn, s.Name)
-	}
-	conn, err := Connect(ctx, url)
-	if err != nil {
-		return nil, err
+		if err := k.drop(ctx, conn, s.Name); err != nil {
+			return err // the note stays, for a later run
+		}
+		return note.Remove()
 	}
 	// A statement that is abandoned may still run, and would leave its schema behind.
 	patient, cancel := context.WithTimeout(context.WithoutCancel(ctx), serverTimeout)
 	defer cancel()
-	defer conn.Close(patient)
-	if _, err := conn.Exec(patient, statement); err != nil {
+	if _, err := conn.Exec(patient, "CREATE "+string(k)+" "+s.Name); err != nil {
 		if conn.IsClosed() {
 			_ = s.Drop() // in case only the reply was lost
+		} else {
+			_ = note.Remove()
 		}
 		return nil, fmt.Errorf("make scratch space in %s: %w", Redact(url), err)
 	}
@@ -142,23 +157,20 @@ func Connect(ctx context.Context, url string) (*pgx.Conn, error) {
 // IsCockroach reports whether the server is CockroachDB.
 func IsCockroach(conn *pgx.Conn) bool { return conn.PgConn().ParameterStatus("crdb_version") != "" }
 
-func dropSchema(ctx context.Context, conn *pgx.Conn, name string) error {
-	if !IsCockroach(conn) {
+// drop removes the schema or database, whoever is using it.
+func (k kind) drop(ctx context.Context, conn *pgx.Conn, name string) error {
+	force := " CASCADE"
+	switch {
+	case IsCockroach(conn):
+	case k == database:
+		force = " WITH (FORCE)"
+	default:
 		// A frozen client, or a proxy in front of a dead one, would hold its locks for ever.
 		_, err := conn.Exec(ctx, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = $1`, name)
 		if err != nil {
 			return err
 		}
 	}
-	_, err := conn.Exec(ctx, "DROP SCHEMA IF EXISTS "+name+" CASCADE")
-	return err
-}
-
-func dropDatabase(ctx context.Context, conn *pgx.Conn, name string) error {
-	force := " WITH (FORCE)"
-	if IsCockroach(conn) {
-		force = " CASCADE"
-	}
-	_, err := conn.Exec(ctx, "DROP DATABASE IF EXISTS "+name+force)
+	_, err := conn.Exec(ctx, "DROP "+string(k)+" IF EXISTS "+name+force)
 	return err
 }
