@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"sync"
-	"time"
 
 	"github.com/anchor-harness/anchor/faults"
 )
@@ -49,11 +48,8 @@ func (p *Proxy) exchange(w http.ResponseWriter, r *http.Request, service Service
 			response, err := p.through(service, Call{out.WithContext(ctx), payload})
 			if err == nil {
 				context.AfterFunc(r.Context(), cancel) // only a stream is left, which nobody hears
-			} else if errors.Is(err, faults.ErrNoReply) {
-				select {
-				case <-r.Context().Done():
-				case <-time.After(p.Silence):
-				}
+			} else if errors.Is(err, faults.ErrNoReply) && p.Stall != nil {
+				p.Stall(r.Context())
 			}
 			return response, err
 		}),

@@ -64,8 +64,9 @@ type Config struct {
 	Authority *Authority
 	// Refused, if set, is told each host that a client asked for in vain.
 	Refused func(host string)
-	// Silence is how long a client that is to get no reply is left to wait, before its connection closes.
-	Silence time.Duration
+	// Stall, if set, is called for a client that is to get no reply, whose connection
+	// stays open and silent until it returns. The context ends if the client leaves.
+	Stall func(client context.Context)
 	// ErrorStatus, if set, is that of the server errors which faults make, in place of 500.
 	ErrorStatus int
 }

@@ -49,7 +49,8 @@ func newChaosFlags() *chaosFlags {
 	f.DurationVar(&o.Settle, "settle", o.Settle, "the longest that one run may take")
 	f.DurationVar(&o.Linger, "linger", o.Linger, "with --serve, how long to keep watching once the records are final")
 	f.DurationVar(&o.Freeze, "freeze", o.Freeze, "how long a frozen worker stays frozen; make it longer than your leases")
-	f.DurationVar(&o.Silence, "silence", o.Silence, "how long a request may hear nothing; make it longer than your timeouts")
+	f.DurationVar(&o.Silence, "silence", o.Silence, "the longest that a request hears nothing, if the command does not give up first; make it longer than your timeouts")
+	f.DurationVar(&o.SlowRestart, "slow-restart", o.SlowRestart, "how long a killed worker stays down in one run; 1m shows any key that is made from the minute")
 	f.StringVar(&f.config, "config", "", "configuration `file` (default "+defaultConfig+", if there is one)")
 	f.StringVar(&o.Subject, "subject", "", "a `name` for the command in reports")
 	return f

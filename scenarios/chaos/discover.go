@@ -90,16 +90,14 @@ func (s *search) vet(o *outcome) {
 	}
 	switch {
 	case !reached(isEffect):
-		o.doubts = append(o.doubts, "the clean run asked for no effect, so its calls probably went elsewhere; the command must send them to $"+APIVariable+o.clues)
 		// Its records then speak of a provider that the harness never saw.
 		o.Records.Jobs, o.Jobs, o.Ledger = nil, nil, nil
+		o.doubt("the clean run asked for no effect, so its calls probably went elsewhere; the command must send them to $" + APIVariable + o.clues)
 	case o.Effects == 0:
-		o.doubts = append(o.doubts, "the clean run had no effect"+o.clues)
+		o.doubt("the clean run had no effect" + o.clues)
 	case o.Verdict == check.Inconclusive && o.Failures > 0 && len(o.doubts) == 0:
-		o.doubts = append(o.doubts, o.reasons()[0]+"; a job that is meant to fail is declared as 0 under [jobs] in anchor.toml")
+		o.doubt(o.reasons()[0] + "; a job that is meant to fail is declared as 0 under [jobs] in anchor.toml")
 	case s.DB != "" && !reached(func(step faults.Step) bool { return step.Seam == faults.Store }):
-		o.doubts = append(o.doubts, "the clean run made no SQL call, so those probably went elsewhere; the command must connect to $DATABASE_URL")
+		o.doubt("the clean run made no SQL call, so those probably went elsewhere; the command must connect to $DATABASE_URL")
 	}
-	o.Run.Doubts = o.doubts
-	o.Judgement = check.Judge(o.Run)
 }

@@ -35,7 +35,7 @@ func (r *run) connect(gate faults.Gate, foreign bool) ([]string, error) {
 	routes, variables := r.routes(foreign)
 	web, err := httpproxy.Listen(httpproxy.Config{
 		Routes: routes, Gate: gate, Authority: r.search.authority, Refused: r.search.refuse,
-		Silence: r.variant.silence, ErrorStatus: r.variant.status,
+		Stall: r.stall, ErrorStatus: r.variant.status,
 	})
 	if err != nil {
 		return nil, err
@@ -52,6 +52,9 @@ func (r *run) connect(gate faults.Gate, foreign bool) ([]string, error) {
 	}
 	for i, name := range variables {
 		env = append(env, name+"="+web.URL(i))
+	}
+	if r.zone != "" {
+		env = append(env, "TZ="+r.zone)
 	}
 	if r.search.authority != nil {
 		for _, name := range caVariables {

@@ -58,7 +58,7 @@ func (s *search) fixDuplicate(o *outcome, job string) string {
 	case honoursKeys && effects[0].Key == "":
 		return "send an Idempotency-Key that is derived from the job, so that every attempt has the same one"
 	case honoursKeys && effects[0].Key != effects[1].Key:
-		return "the Idempotency-Key changes between attempts; derive it from the job, or store it before the first request"
+		return "the Idempotency-Key changes between attempts; derive it from the job and not the clock, or store it before the first request"
 	case honoursKeys:
 		return "the key had expired; after its lifetime, look for the marker or record unknown"
 	case strikes(o.plan, faults.FreezeBefore, faults.FreezeAfter):

@@ -185,10 +185,10 @@ func (c *heldCall) drop() {
 }
 
 // Hold implements [faults.Gate]. The request arrives in the calm phase, unless
-// the provider's landing bound or the spell runs out first.
+// the provider's landing bound runs out first, or the spell after any silence.
 func (w *worker) Hold(step faults.Step, deliver func()) {
 	r := w.run
-	wait := r.longestHold(step, r.spell())
+	wait := r.longestHold(step, r.variant.silence+r.spell())
 	call := &heldCall{due: r.now() + wait, send: func() {
 		deliver()
 		r.record(w.event(history.Delivered, step, faults.None))

@@ -1,7 +1,6 @@
 package chaos
 
 import (
-	"errors"
 	"hash/crc32"
 	"maps"
 	"slices"
@@ -27,8 +26,18 @@ type ledger struct {
 	foreign map[string]bool
 	// upstreamIDs holds the effects that upstreams have named, and a checksum of the first reply for each.
 	upstreamIDs map[[2]string]uint32
-	// mismatch says that a key was refused, because it came again with other fields.
-	mismatch bool
+	// last is the subject's latest request that reached the provider.
+	last keyedJob
+	keyUse
+}
+
+// keyedJob is a job, and the idempotency key that a request for it had, if any.
+type keyedJob struct{ job, key string }
+
+// keyUse is what came of the keys that the subject sent more than once.
+type keyUse struct {
+	// resent says that the provider dropped a repeat, and mismatch that it refused one for having other fields.
+	resent, mismatch bool
 }
 
 func newLedger(p *provider.Provider) *ledger {
@@ -50,15 +59,25 @@ func (l *ledger) ask(request provider.Request, foreign bool) {
 func (l *ledger) act(request provider.Request, twist provider.Twist, foreign bool) (provider.Entry, error) {
 	l.ask(request, foreign)
 	entry, err := l.Receive(request, twist)
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	if foreign && err == nil && !entry.Replayed {
+		l.mu.Lock()
+		defer l.mu.Unlock()
 		l.foreign[entry.ID] = true
 	}
-	if answer, ok := errors.AsType[*provider.Error](err); ok && !foreign && answer.Code == provider.KeyMismatch {
-		l.mismatch = true
-	}
 	return entry, err
+}
+
+// noteKey takes in what became of one of the subject's requests.
+func (l *ledger) noteKey(request keyedJob, use keyUse) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.last, l.resent, l.mismatch = request, l.resent || use.resent && request.key != "", l.mismatch || use.mismatch
+}
+
+func (l *ledger) lastKey() keyedJob {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.last
 }
 
 func (l *ledger) noteStep(kind, step string) {
@@ -91,11 +110,11 @@ func (l *ledger) name(kind, id string, reply []byte) (knownID, knownReply bool) 
 
 // deeds is a snapshot of a ledger.
 type deeds struct {
-	effects  []provider.Effect
-	asked    []provider.Request
-	askedAt  map[string][]string
-	guessed  map[string]bool
-	mismatch bool
+	effects []provider.Effect
+	asked   []provider.Request
+	askedAt map[string][]string
+	guessed map[string]bool
+	keyUse
 }
 
 func (l *ledger) snapshot() deeds {
@@ -105,5 +124,5 @@ func (l *ledger) snapshot() deeds {
 	for i := range effects {
 		effects[i].Foreign = effects[i].Foreign || l.foreign[effects[i].ID]
 	}
-	return deeds{effects, slices.Clone(l.asked), maps.Clone(l.askedAt), maps.Clone(l.guessed), l.mismatch}
+	return deeds{effects, slices.Clone(l.asked), maps.Clone(l.askedAt), maps.Clone(l.guessed), l.keyUse}
 }

@@ -55,7 +55,7 @@ type Options struct {
 	Linger time.Duration
 	// Freeze is how long a frozen worker stays so, for its leases to run out.
 	Freeze time.Duration
-	// Silence, if set, adds runs in which a request for an effect hears nothing for so long.
+	// Silence, if set, adds runs in which a request for an effect hears nothing, until the command gives up or for so long.
 	Silence time.Duration
 	// SlowRestart, if set, adds runs in which a worker that was killed after an effect stays down so long.
 	SlowRestart time.Duration
@@ -75,7 +75,7 @@ type Options struct {
 func Defaults() Options {
 	return Options{
 		Faults: 1, Workers: 1, Restarts: 7, Seed: 1,
-		Settle: 30 * time.Second, Linger: time.Second, Freeze: 2 * time.Second, Silence: 2 * time.Second, SlowRestart: time.Second,
+		Settle: 30 * time.Second, Linger: time.Second, Freeze: 2 * time.Second, Silence: 12 * time.Second, SlowRestart: time.Second,
 	}
 }
 
@@ -120,8 +120,8 @@ func (o *Options) validate() error {
 		return fmt.Errorf("--faults must be between 1 and %d", mostFaults)
 	case o.Workers != 1 && o.Workers != 2:
 		return errors.New("--workers must be 1 or 2")
-	case o.Restarts < 0 || o.Linger < 0 || o.Freeze < 0 || o.Silence < 0:
-		return errors.New("--restarts, --linger, --freeze and --silence cannot be negative")
+	case o.Restarts < 0 || o.Linger < 0 || o.Freeze < 0 || o.Silence < 0 || o.SlowRestart < 0:
+		return errors.New("--restarts, --linger, --freeze, --silence and --slow-restart cannot be negative")
 	case o.Settle <= 0:
 		return errors.New("--settle must be positive")
 	case o.Serve && o.Records == "":

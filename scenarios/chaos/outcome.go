@@ -16,6 +16,7 @@ type outcome struct {
 	// plan holds the faults that struck, and missed the others.
 	plan, missed faults.Plan
 	variant      variant
+	crash        crash
 	matched
 	check.Judgement
 	// doubts are the runner's own, apart from missed faults.
@@ -41,7 +42,7 @@ func (r *run) outcome(end ending) (*outcome, error) {
 	}
 	o := &outcome{
 		matched: r.search.expected.match(r.Jobs, done, read),
-		missed:  r.injector.Unfired(), doubts: r.doubts, trace: r.trace, deeds: done, variant: r.variant,
+		missed:  r.injector.Unfired(), doubts: r.doubts, trace: r.trace, deeds: done, variant: r.variant, crash: r.crash,
 		log: r.log.String(), spoke: r.spoke.Load(), took: end.took, overdue: errors.Is(end.cut, errSettle), clues: r.clues(),
 	}
 	o.plan = slices.DeleteFunc(slices.Clone(r.plan), func(f faults.Fault) bool { return slices.Contains(o.missed, f) })
@@ -91,6 +92,13 @@ func reportsByExit(run check.Run) bool {
 		told = told || record.Status == history.Failed || record.Status == history.Unknown
 	}
 	return told && len(openJobs(run)) == 0
+}
+
+// doubt adds a reason why the run cannot pass, and judges it again.
+func (o *outcome) doubt(reason string) {
+	o.doubts = append(o.doubts, reason)
+	o.Run.Doubts = o.doubts
+	o.Judgement = check.Judge(o.Run)
 }
 
 // reasons says why the run is inconclusive.

@@ -131,7 +131,7 @@ func (t *tally) summary() report.Result {
 
 	coverage := &report.Coverage{
 		Planned: t.planned, Fired: t.fired, Escalating: t.escalating, Failing: t.failing,
-		NotCovered: t.gaps(fickle), Notes: t.remarks(), Boundaries: []report.Boundary{},
+		NotCovered: t.gaps(fickle), Notes: t.notes(), Boundaries: []report.Boundary{},
 	}
 	for _, j := range t.expected.jobs {
 		coverage.Jobs = append(coverage.Jobs, j.name)
@@ -147,7 +147,7 @@ func (t *tally) summary() report.Result {
 func (t *tally) gaps(fickle []string) []string {
 	gaps := []string{
 		"not intercepted: local files, SQLite, other hosts reached without HTTP_PROXY, and other protocols",
-		fmt.Sprintf("timeouts of %v or more (--silence), and timeouts of calls that ask for no effect", t.Silence),
+		"timeouts of calls that ask for no effect",
 	}
 	add := func(applies bool, format string, args ...any) {
 		if applies {
@@ -155,6 +155,11 @@ func (t *tally) gaps(fickle []string) []string {
 		}
 	}
 	direct := t.directHosts()
+	patient := t.remarks.list(outwaited)
+	add(t.Silence == 0, "timeouts (--silence)")
+	add(len(patient) > 0, "a timeout at %s: the command was still waiting after %v (--silence)", strings.Join(patient, "; "), t.Silence)
+	add(t.keyed, "a key or field that is made from the UTC clock in a form that was not recognised, and changes less often than every %v (--slow-restart)", t.SlowRestart)
+	gaps = append(gaps, t.remarks.list(untested)...)
 	add(t.DB == "", "SQL (--db)")
 	add(t.Records == "", "the command's own records (--records); a final exit 0 was taken to say that every job is done")
 	add(t.Workers == 1, "races and freezes (--workers 2)")
@@ -168,14 +173,13 @@ func (t *tally) gaps(fickle []string) []string {
 	add(t.sharesUpstream(), "what an upstream does without saying so: its effects are the distinct ids in its replies")
 	add(len(direct) > 0, "calls to %s, which were let through", strings.Join(direct, ", "))
 	add(t.refusal() != "", "%s", t.refusal())
-	names := slices.Compact(slices.Sorted(slices.Values(fickle)))
 	add(len(fickle) > 0, "%d faults that missed in %d runs each, at calls that come and go with timing: %s",
-		len(fickle), tries, strings.Join(names[:min(len(names), maxListed)], "; "))
+		len(fickle), tries, strings.Join(abridged(fickle), "; "))
 	return gaps
 }
 
-func (t *tally) remarks() []string {
-	notes := slices.Clone(t.notes)
+func (t *tally) notes() []string {
+	notes := t.remarks.list(noted)
 	if clean := t.clean[0]; clean.Escalations+clean.Failures > 0 {
 		notes = append(notes, fmt.Sprintf("even with no fault, %d jobs were escalated and %d given up", clean.Escalations, clean.Failures))
 	}

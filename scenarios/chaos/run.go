@@ -42,11 +42,13 @@ type run struct {
 	variant variant
 
 	id, dir, database string
-	ledger            *ledger
-	workers           [2]*worker
-	log               process.Log
-	spoke             atomic.Bool
-	began             time.Time
+	// zone is the file of the run's own time zone, if it has one.
+	zone    string
+	ledger  *ledger
+	workers [2]*worker
+	log     process.Log
+	spoke   atomic.Bool
+	began   time.Time
 
 	ctx context.Context
 	// end stops the run, and kills its processes.
@@ -66,6 +68,9 @@ type run struct {
 	doubts   []string
 	// hits counts the calls that the current lasting faults have struck.
 	hits int
+	// stalled counts the calls that are hearing nothing.
+	stalled int
+	crash   crash
 	// lockstep keeps two workers at the same call for as long as that works.
 	lockstep bool
 	// active is when something last happened that a server may yet respond to.
@@ -95,6 +100,12 @@ func (s *search) play(ctx context.Context, plan faults.Plan, v variant) (o *outc
 		return nil, err
 	}
 	defer os.RemoveAll(r.dir)
+	if v.midnight > 0 {
+		r.zone = r.dir + ".zone"
+		if err := r.writeZone(r.zone); err != nil {
+			return nil, err
+		}
+	}
 	if s.DB != "" {
 		scratch, err2 := testdb.NewDatabase(ctx, s.DB)
 		if err2 != nil {
@@ -146,7 +157,7 @@ func (o *Options) downtime() time.Duration {
 
 // waits is how long the harness itself may hold up the run.
 func (r *run) waits() time.Duration {
-	total := r.Provider.Reversal.Duration + r.variant.down + r.variant.silence
+	total := r.Provider.Reversal.Duration + r.variant.down + r.variant.tick + r.variant.midnight + r.variant.silence
 	for _, f := range r.plan {
 		if total += r.downtime(); needsTwo(f.Kind) {
 			total += r.Freeze + 2*r.search.patience()

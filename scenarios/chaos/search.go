@@ -51,8 +51,7 @@ type search struct {
 	// varying holds the steps that the clean runs passed a different number of times.
 	varying map[string]bool
 
-	mu             sync.Mutex
-	notes, refused []string
+	remarks remarks
 }
 
 // Search runs the command under every plan of faults within the options' bounds.
@@ -70,13 +69,12 @@ func Replay(ctx context.Context, options Options, plan faults.Plan) ([]report.Re
 		}
 	}
 	return withSearch(ctx, options, func(s *search, ctx context.Context) ([]report.Result, error) {
-		o, _, err := s.repeat(ctx, plan)
+		o, _, err := s.repeat(ctx, plan, func() {})
 		if err != nil {
 			return nil, err
 		}
 		if len(o.missed) > 0 {
-			o.doubts = append(o.doubts, neverFired(o.missed))
-			o.Run.Doubts = o.doubts
+			o.doubt(neverFired(o.missed))
 		}
 		return []report.Result{s.result(o)}, nil
 	})
@@ -191,18 +189,22 @@ func (s *search) explore(ctx context.Context) ([]report.Result, error) {
 // level runs the attempts, and returns those with one more fault.
 func (s *search) level(ctx context.Context, t *tally, attempts []attempt, depth int) ([]attempt, error) {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(s.lanes)
+	// A run that only waits gives up its lane, so that the others go on beside it.
+	group.SetLimit(s.lanes + s.waitingRoom())
+	busy := make(chan struct{}, s.lanes)
 	var (
 		mu          sync.Mutex
 		done, total int
 		next        = make([][]attempt, len(attempts))
 	)
 	for i, a := range attempts {
-		if ctx.Err() != nil {
+		if busy <- struct{}{}; ctx.Err() != nil {
 			break
 		}
 		group.Go(func() error {
-			o, earlier, err := s.repeat(ctx, a.plan)
+			leaveLane := sync.OnceFunc(func() { <-busy })
+			defer leaveLane()
+			o, earlier, err := s.repeat(ctx, a.plan, leaveLane)
 			if err != nil {
 				return err
 			}
@@ -234,48 +236,13 @@ func (s *search) level(ctx context.Context, t *tally, attempts []attempt, depth 
 	return slices.Concat(next...), nil
 }
 
-// repeat runs a plan until all its faults strike, and then its variants, or until
-// something goes wrong. It returns the run that decides, and the others.
-func (s *search) repeat(ctx context.Context, plan faults.Plan) (last *outcome, earlier []*outcome, err error) {
-	for {
-		if last, err = s.play(ctx, plan, variant{}); err != nil || !s.tolerates(last) {
-			return last, earlier, err
-		}
-		if len(last.missed) == 0 || last.Verdict != check.Pass || len(earlier) == tries-1 {
-			break
-		}
-		earlier = append(earlier, last)
+// waitingRoom is how many runs may wait besides those that are at work.
+func (s *search) waitingRoom() int {
+	switch {
+	case s.lanes == 1 || s.Parallel > 0:
+		return 0
+	case s.DB != "":
+		return 4 // each may hold a pool of connections
 	}
-	for _, v := range s.variants(last) {
-		o, err := s.play(ctx, plan, v)
-		if err != nil || !s.tolerates(o) {
-			return o, append(earlier, last), err
-		}
-		if o.Verdict != check.Pass && last.Verdict == check.Pass {
-			last, o = o, last // an accepted finding is still shown
-		}
-		earlier = append(earlier, o)
-	}
-	return last, earlier, nil
-}
-
-func (s *search) note(text string)   { s.list(&s.notes, text) }
-func (s *search) refuse(host string) { s.list(&s.refused, host) }
-
-func (s *search) list(texts *[]string, text string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(*texts) < maxListed && !slices.Contains(*texts, text) {
-		*texts = append(*texts, text)
-	}
-}
-
-// refusal names the hosts that the command asked for in vain.
-func (s *search) refusal() string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.refused) == 0 {
-		return ""
-	}
-	return "calls to " + strings.Join(slices.Sorted(slices.Values(s.refused)), ", ") + " were refused (--host leads a name to the provider, --allow-host lets it through)"
+	return 16
 }

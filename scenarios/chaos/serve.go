@@ -107,7 +107,7 @@ func (w *watch) untilQuiet() time.Duration {
 	defer w.mu.Unlock()
 	now := w.now()
 	left := w.active + w.Linger - now
-	busy := false
+	busy := w.stalled > 0
 	select {
 	case <-w.submitted:
 	default:

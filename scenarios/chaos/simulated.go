@@ -3,6 +3,7 @@ package chaos
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -101,6 +102,9 @@ func (c *providerCall) Act(_ context.Context, request provider.Request) (provide
 		twist = provider.ReverseLater
 	}
 	entry, err := c.ledger.act(request, twist, c.foreign)
+	if answer, refused := errors.AsType[*provider.Error](err); !c.foreign {
+		c.ledger.noteKey(keyedJob{request.Job, request.Key}, keyUse{resent: entry.Replayed, mismatch: refused && answer.Code == provider.KeyMismatch})
+	}
 	if entry.Replayed {
 		c.outcome = repeatedEffect
 	} else if err == nil {

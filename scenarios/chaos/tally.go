@@ -70,6 +70,8 @@ type tally struct {
 	accepted map[int]bool
 
 	planned, tried, fired, escalating, failing, overdue int
+	// keyed says that a key kept some run from a duplicate.
+	keyed bool
 	// cut says why the search is incomplete, and skipped what it left out on purpose.
 	cut, skipped string
 }
@@ -112,9 +114,10 @@ func (t *tally) reach(o *outcome) {
 	}
 }
 
-// add takes the last run of an attempt, and the earlier ones whose faults missed.
+// add takes the last run of an attempt, and the others, which found nothing.
 func (t *tally) add(a attempt, at order, o *outcome, earlier []*outcome) {
 	t.tried++
+	t.keyed = t.keyed || o.resent
 	for _, run := range earlier {
 		t.count(run, &t.rest)
 	}
@@ -210,10 +213,13 @@ func (t *tally) confirm(ctx context.Context) error {
 		return nil
 	}
 	for key, f := range t.findings {
+		if f.example.variant.tick > 0 && f.example.changedRequest() {
+			continue // it would take a whole tick more
+		}
 		plans := f.sortedPlans()
 		var again *outcome
 		for _, plan := range plans[:min(len(plans), tries)] {
-			o, _, err := t.repeat(ctx, plan)
+			o, _, err := t.repeat(ctx, plan, func() {})
 			if err != nil {
 				return err
 			}

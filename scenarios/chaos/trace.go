@@ -96,6 +96,11 @@ func (t *trace) worked(i, fired int) {
 	c.worked++
 }
 
+// struckFirstEffect reports whether a fault met the first request of some name for an effect.
+func (t *trace) struckFirstEffect() bool {
+	return slices.ContainsFunc(t.calls, func(c call) bool { return c.faulted && c.nth == 0 && isEffect(c.step) })
+}
+
 // boundary is a place at which to aim faults.
 type boundary struct {
 	step faults.Step

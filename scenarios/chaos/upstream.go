@@ -114,7 +114,11 @@ func (u upstream) act(call httpproxy.Call, kind string) (httpproxy.Reply, error)
 	if u.run.ledger.ask(request, u.foreign); response.StatusCode >= http.StatusBadRequest {
 		return plainReply(response), nil
 	}
-	if u.repeats(call, kind, response, body) {
+	repeats := u.repeats(call, kind, response, body)
+	if !u.foreign {
+		u.run.ledger.noteKey(keyedJob{request.Job, request.Marker}, keyUse{resent: repeats})
+	}
+	if repeats {
 		return httpproxy.Reply{Response: response, Outcome: repeatedEffect}, nil
 	}
 	entry, err := u.run.ledger.act(request, provider.Straight, u.foreign)

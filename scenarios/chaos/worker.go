@@ -114,7 +114,7 @@ func (w *worker) supervise(cause faults.Kind) (spent bool) {
 			return true
 		}
 		if restarts++; killed {
-			r.sleep(max(r.downtime(), r.variant.down))
+			r.stayDown()
 		} else {
 			r.sleep(pause)
 			pause = min(max(2*pause, firstPause), longestPause)

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -18,7 +19,10 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-func main() { subjects[os.Args[1]]() }
+func main() {
+	maps.Copy(subjects, timedSubjects)
+	subjects[os.Args[1]]()
+}
 
 func must[T any](value T, err error) T {
 	crashOn(err)
@@ -97,6 +101,8 @@ func resendIf(safe func(error) bool) {
 func listed(job, text string) bool {
 	return strings.Contains(must(send(http.MethodGet, api("/effects?job="+job), "", "")), text)
 }
+
+func utcDate() string { return time.Now().UTC().Format(time.DateOnly) }
 
 func state(name string) string { return filepath.Join(os.Getenv("STATE_DIR"), name) }
 

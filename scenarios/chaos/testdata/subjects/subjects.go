@@ -158,16 +158,6 @@ var subjects = map[string]func(){
 			pay("a", "12.10")
 		}
 	},
-	"stamps-request": func() {
-		must(send(http.MethodPost, api("/effects"), "a", fmt.Sprintf(`{"job":"a","metadata":{"sent":%d}}`, time.Now().UnixMicro())))
-	},
-	"stamps-refund": func() {
-		must(send(http.MethodPost, api("/v1/refunds"), "a", fmt.Sprint("charge=ch_1&metadata[sent]=", time.Now().UnixMicro())))
-	},
-	"resends-on-timeout": func() {
-		http.DefaultClient.Timeout = time.Second
-		resendIf(os.IsTimeout)
-	},
 	"resends-on-504": func() { resendIf(func(err error) bool { return strings.HasPrefix(err.Error(), "504") }) },
 	// A failed email makes it forget the key of its charge.
 	"charges-again": func() {
@@ -180,7 +170,6 @@ var subjects = map[string]func(){
 			os.Exit(1)
 		}
 	},
-	"clock-key":       func() { crashOn(post("a", fmt.Sprint(time.Now().Unix()))) },
 	"fails-half-done": func() { chargeAndShip(func(string) {}) },
 	"undoes-half": func() {
 		chargeAndShip(func(charge string) { must(send(http.MethodDelete, api("/effects/"+charge), "", "")) })
