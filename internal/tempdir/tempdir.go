@@ -15,8 +15,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/gofrs/flock"
 )
 
 const (
@@ -47,7 +45,7 @@ func claimOn(path, note string) claim {
 type Dir struct {
 	// Path is absolute. The directory holds two hidden files.
 	Path string
-	lock *flock.Flock
+	lock *os.File
 }
 
 // swept holds the parents that this process has swept.
@@ -87,10 +85,13 @@ func create(parent, kind, note string) (*Dir, error) {
 	if err != nil {
 		return nil, fmt.Errorf("make a %s directory: %w", kind, err)
 	}
-	d := &Dir{path, flock.New(filepath.Join(path, lockFile))}
+	d := &Dir{Path: path}
 	text, err := json.Marshal(claimOn(path, note))
 	if err == nil {
-		err = d.lock.Lock()
+		err = os.WriteFile(filepath.Join(path, lockFile), nil, 0o600)
+	}
+	if err == nil {
+		d.lock, err = tryLock(filepath.Join(path, lockFile))
 	}
 	if err == nil {
 		err = os.WriteFile(filepath.Join(path, claimFile), text, 0o600)
@@ -112,8 +113,8 @@ func (d *Dir) Remove() error {
 			}
 		}
 	}
-	// Windows cannot delete a file that is open.
-	return errors.Join(d.lock.Close(), os.RemoveAll(d.Path))
+	_ = d.lock.Close() // Windows cannot delete a file that is open
+	return os.RemoveAll(d.Path)
 }
 
 // sweep reports no error: what it cannot remove is no reason to stop a run, and waits for the next.
@@ -132,11 +133,14 @@ func sweep(parent string, settle func(note string) bool) {
 		if !ok {
 			continue
 		}
-		d := &Dir{path, flock.New(filepath.Join(path, lockFile), flock.SetFlag(os.O_RDWR))}
-		if free, _ := d.lock.TryLock(); free && (note == "" || settle(note) || expired(info)) {
-			_ = d.Remove()
+		lock, err := tryLock(filepath.Join(path, lockFile))
+		if err != nil {
+			continue
 		}
-		_ = d.lock.Close()
+		if note == "" || settle(note) || expired(info) {
+			_ = (&Dir{path, lock}).Remove()
+		}
+		_ = lock.Close()
 	}
 }
 
