@@ -100,8 +100,11 @@ func writeReport(path string, results []report.Result, format func(io.Writer, []
 }
 
 // status shows one line of progress, in place, if standard error is a terminal.
-// An empty text clears it.
+// An empty text clears it. Drawing in place takes control codes, so it shows nothing to those who want none.
 func (inv *invocation) status(text string) {
+	if os.Getenv("NO_COLOR") != "" || os.Getenv("TERM") == "dumb" {
+		return
+	}
 	if file, ok := inv.stderr.(*os.File); ok && isatty.IsTerminal(file.Fd()) {
 		fmt.Fprintf(file, "\r\x1b[K%s", text)
 	}
