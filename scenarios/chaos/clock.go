@@ -3,6 +3,7 @@ package chaos
 import (
 	"bufio"
 	"cmp"
+	"crypto/rand"
 	"encoding/binary"
 	"fmt"
 	"io/fs"
@@ -10,7 +11,9 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/jackc/pgx/v5"
 
@@ -43,8 +46,9 @@ func (r *run) midnight() time.Time {
 	return r.began.Add(r.variant.midnight + time.Second).Truncate(time.Second)
 }
 
-// writeZone saves that zone in the format of RFC 8536. Go, Node and the C library all take a file's path in TZ.
-func (r *run) writeZone(file string) error {
+// writeZone saves that zone in the format of RFC 8536, in a directory of its own.
+// Go, Node and the C library all take a file's path in TZ.
+func (r *run) writeZone() (file string, err error) {
 	const daySeconds = int64(day / time.Second)
 	offset := daySeconds/2 - (r.midnight().Unix()+daySeconds/2)%daySeconds
 	zone, err := binary.Append([]byte("TZif"), binary.BigEndian, struct {
@@ -54,9 +58,19 @@ func (r *run) writeZone(file string) error {
 		_                [2]byte // standard time, under the first name
 	}{Types: 1, NameBytes: 4, Offset: int32(offset)})
 	if err != nil {
-		return err
+		return "", err
 	}
-	return os.WriteFile(file, append(zone, "LMT\x00"...), 0o600)
+	// Node ignores a TZ with digits or commas in it, which rules out the usual temporary names.
+	dir := os.TempDir()
+	if strings.ContainsAny(dir, "0123456789,") || !filepath.IsAbs(dir) {
+		dir = "/tmp"
+	}
+	dir = filepath.Join(dir, "anchor-zone-"+strings.Join(strings.FieldsFunc(rand.Text(), unicode.IsDigit), ""))
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		return "", err
+	}
+	file = filepath.Join(dir, "zone")
+	return file, os.WriteFile(file, append(zone, "LMT\x00"...), 0o600)
 }
 
 // stayDown comes between a kill and the restart.
@@ -98,6 +112,9 @@ func (r *run) inspectKey(now time.Time) (found stamp, stored bool) {
 	}
 	if found = findStamp(last.key, last.job, times...); found.period <= longestTick {
 		return found, false
+	}
+	if strings.Contains(strings.Join(r.Command, " "), found.text) {
+		return stamp{}, false // it is an argument, which a restart gets again
 	}
 	// A date with a time after it is most likely a row's or a log line's own.
 	stored, err := r.stateHolds(regexp.QuoteMeta(last.key) + `|` + regexp.QuoteMeta(found.text) + `[T ]?($|[^T :0-9])`)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -101,10 +102,10 @@ func (s *search) play(ctx context.Context, plan faults.Plan, v variant) (o *outc
 	}
 	defer os.RemoveAll(r.dir)
 	if v.midnight > 0 {
-		r.zone = r.dir + ".zone"
-		if err := r.writeZone(r.zone); err != nil {
+		if r.zone, err = r.writeZone(); err != nil {
 			return nil, err
 		}
+		defer os.RemoveAll(filepath.Dir(r.zone))
 	}
 	if s.DB != "" {
 		scratch, err2 := testdb.NewDatabase(ctx, s.DB)

@@ -3,6 +3,8 @@
 package chaos
 
 import (
+	"fmt"
+	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -11,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/anchor-harness/anchor/faults"
+	"github.com/anchor-harness/anchor/internal/testdb/dbtest"
 )
 
 func TestKeysThatAreMadeFromTheClock(t *testing.T) {
@@ -34,6 +37,32 @@ func TestKeysThatAreMadeFromTheClock(t *testing.T) {
 				with = append(with, withDatabase(t), func(o *Options) { o.Records = "" })
 			}
 			assert.Contains(t, searched(t, c.subject, with...).require(t, c.want).String(), c.says)
+		})
+	}
+}
+
+func TestADateOnTheCommandLineIsNotTheClocks(t *testing.T) {
+	t.Parallel()
+	dated := sends("POST", "$API_URL/effects", time.Now().Format(time.DateOnly), `{"job": "a"}`)
+	searched(t, "", withKeys, slowRestart, only(faults.KillAfter), dated).require(t, "pass")
+}
+
+func TestOtherLanguagesFollowTheRunsTimeZone(t *testing.T) {
+	t.Parallel()
+	for program, printDate := range map[string]string{
+		"date":    "date +%x",
+		"node":    `node -p 'new Date().getDate()'`,
+		"python3": `python3 -c 'import datetime; print(datetime.date.today().day)'`,
+	} {
+		t.Run(program, func(t *testing.T) {
+			t.Parallel()
+			if _, err := exec.LookPath(program); err != nil {
+				dbtest.Unavailable(t, program, "it is not on PATH")
+			}
+			script := fmt.Sprintf(`%s POST "$API_URL/effects" "$(%s)" '{"job": "a"}'`, subjectInShell("sends"), printDate)
+			results, err := Replay(t.Context(), optionsFor(t, "", withKeys, slowRestart, command("sh", "-c", script)), faults.Plan{{Kind: faults.KillAfter, Step: "POST /effects"}})
+			require.NoError(t, err)
+			found(results).require(t, "duplicate")
 		})
 	}
 }
