@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
@@ -148,7 +149,7 @@ func checkCommand() *cobra.Command {
 					return err
 				}
 			}
-			out := cmd.OutOrStdout()
+			out := bufio.NewWriter(cmd.OutOrStdout())
 			fmt.Fprintf(out, "The runbook is valid. Rules: %d. Clusters: %d. Allowed: %v\n", len(book.Rules), len(book.Clusters), book.Allow)
 			for _, alert := range alerts {
 				printLine(out, "%s (%s)", alert.Name(), alert.Status)
@@ -156,7 +157,7 @@ func checkCommand() *cobra.Command {
 					printLine(out, "  %s", reason)
 				}
 			}
-			return nil
+			return out.Flush()
 		},
 	}
 }
@@ -193,14 +194,15 @@ type listJSON struct {
 	Incidents []incidentJSON `json:"incidents"`
 }
 
-func printIncidents(out io.Writer, incidents []oncall.Incident, asJSON bool) error {
+func printIncidents(w io.Writer, incidents []oncall.Incident, asJSON bool) error {
 	if asJSON {
 		list := listJSON{Version: 1, Incidents: []incidentJSON{}}
 		for _, in := range incidents {
 			list.Incidents = append(list.Incidents, incidentJSON{in, in.Digest(), in.Intent()})
 		}
-		return json.NewEncoder(out).Encode(list)
+		return json.NewEncoder(w).Encode(list)
 	}
+	out := bufio.NewWriter(w)
 	for _, in := range incidents {
 		printLine(out, "%s  %s  %s", in.ID, in.State, in.Alert.Name())
 		for _, reason := range in.Reasons {
@@ -215,7 +217,7 @@ func printIncidents(out io.Writer, incidents []oncall.Incident, asJSON bool) err
 			printLine(out, "  Intent %s, marker %s", key, key.Marker())
 		}
 	}
-	return nil
+	return out.Flush()
 }
 
 // printLine keeps an alert's text from adding lines, or sending codes to the terminal.

@@ -62,12 +62,12 @@ func Clean(name, value string) (string, error) {
 	switch name {
 	case ArgUser:
 		if !userName.MatchString(value) {
-			return "", fmt.Errorf("%q is not a SQL user's name", value)
+			return "", fmt.Errorf("%.80q is not a SQL user's name", value)
 		}
 		return strings.ToLower(value), nil
 	case ArgDatabase:
 		if !databaseName.MatchString(value) {
-			return "", fmt.Errorf("%q is not a database name of up to 42 letters, digits and underscores", value)
+			return "", fmt.Errorf("%.80q is not a database name of up to 42 letters, digits and underscores", value)
 		}
 		return strings.ToLower(value), nil
 	case ArgNetwork:
@@ -84,9 +84,9 @@ func cleanNetwork(value string) (string, error) {
 	network, err := netip.ParsePrefix(cidr)
 	switch {
 	case err != nil || !network.Addr().Is4():
-		return "", fmt.Errorf("%q is not an IPv4 address or network", value)
+		return "", fmt.Errorf("%.80q is not an IPv4 address or network", value)
 	case network != network.Masked():
-		return "", fmt.Errorf("%q could mean the address %s or the network %s", value, network.Addr(), network.Masked())
+		return "", fmt.Errorf("%.80q could mean the address %s or the network %s", value, network.Addr(), network.Masked())
 	}
 	return network.String(), nil
 }

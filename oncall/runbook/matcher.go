@@ -3,6 +3,7 @@ package runbook
 import (
 	"fmt"
 	"regexp"
+	"regexp/syntax"
 	"strconv"
 	"strings"
 )
@@ -10,9 +11,10 @@ import (
 // Matcher is a condition on one label, written as in Alertmanager: name=value,
 // name!=value, name=~regexp or name!~regexp. A missing label is an empty one.
 type Matcher struct {
-	text    string
-	label   string
+	text, label string
+	// pattern is nil if the label is compared with value.
 	pattern *regexp.Regexp
+	value   string
 	negated bool
 }
 
@@ -29,12 +31,12 @@ func parseMatcher(text string) (Matcher, error) {
 	} else if strings.ContainsAny(value, "\"'“”‘’`,=\u00a0") {
 		return Matcher{}, fmt.Errorf("%q is ambiguous: give one matcher a string, with its value in straight double quotes", text)
 	}
-	m := Matcher{text: parts[1] + operator + strconv.Quote(value), label: parts[1], negated: operator[0] == '!'}
+	m := Matcher{text: parts[1] + operator + strconv.Quote(value), label: parts[1], value: value, negated: operator[0] == '!'}
 	if !strings.HasSuffix(operator, "~") {
-		value = regexp.QuoteMeta(value)
+		return m, nil
 	}
-	// Compiled alone first, or "a)|(b" would slip out of the anchors.
-	if _, err := regexp.Compile(value); err != nil {
+	// Parsed alone first, or "a)|(b" would slip out of the anchors.
+	if _, err := syntax.Parse(value, syntax.Perl); err != nil {
 		return Matcher{}, err
 	}
 	var err error
@@ -56,8 +58,10 @@ func unquote(value string) (string, bool) {
 	return unescape.Replace(parts[1]), true
 }
 
-// Matches reports whether the condition holds.
-func (m Matcher) Matches(labels map[string]string) bool {
+func (m Matcher) matches(labels map[string]string) bool {
+	if m.pattern == nil {
+		return (labels[m.label] == m.value) != m.negated
+	}
 	return m.pattern.MatchString(labels[m.label]) != m.negated
 }
 

@@ -120,7 +120,8 @@ func (c *checker) runbook(f *file) *Runbook {
 	if f.Version != version {
 		c.refuse("version", "this release reads runbooks that say version = %d", version)
 	}
-	b := &Runbook{Clusters: c.clusters(f.Clusters), Timeout: c.duration("cloud.timeout", f.Cloud.Timeout, 30*time.Second)}
+	b := &Runbook{Timeout: c.duration("cloud.timeout", f.Cloud.Timeout, 30*time.Second)}
+	b.Clusters, b.spellings = c.clusters(f.Clusters)
 	if f.Allow == nil {
 		c.refuse("allow", "missing: list the actions that may run, or write allow = [] to escalate everything")
 	}
@@ -163,19 +164,21 @@ func (c *checker) runbook(f *file) *Runbook {
 
 var clusterID = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 
-func (c *checker) clusters(given map[string]string) map[string]string {
-	clusters, folded := map[string]string{}, map[string]bool{}
+func (c *checker) clusters(given map[string]string) (clusters, spellings map[string]string) {
+	clusters, spellings = map[string]string{}, map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		// With a name in place of the id, the cluster's audit entries would pass for another's.
 		if clusters[name] = strings.ToLower(strings.TrimSpace(given[name])); !clusterID.MatchString(clusters[name]) {
 			c.refuse("clusters."+name, "%q is not a cluster's id, which is a UUID that `ccloud cluster list` shows", given[name])
 		}
-		if name == "" || folded[strings.ToLower(name)] {
+		if name == "" || strings.EqualFold(spellings[strings.ToLower(name)], name) {
 			c.refuse("clusters."+name, "each cluster needs a name that differs by more than letter case")
 		}
-		folded[strings.ToLower(name)] = true
+		spellings[strings.ToLower(name)] = name
+		// Of two names for one id, the first stands for it.
+		spellings[clusters[name]] = cmp.Or(spellings[clusters[name]], name)
 	}
-	return clusters
+	return clusters, spellings
 }
 
 func (c *checker) op(key, name string) (cloud.Op, bool) {

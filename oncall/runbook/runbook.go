@@ -26,6 +26,9 @@ type Runbook struct {
 	Bounds   action.Bounds
 	// Timeout is how long one request to the cloud may take.
 	Timeout time.Duration
+
+	// spellings maps each cluster's id, and its name in lower case, to its name.
+	spellings map[string]string
 }
 
 // Memory says how past incidents are weighed.
@@ -49,7 +52,7 @@ type Rule struct {
 
 // Matches reports whether the rule is for an alert with these labels.
 func (r Rule) Matches(labels map[string]string) bool {
-	return !slices.ContainsFunc(r.Matchers, func(m Matcher) bool { return !m.Matches(labels) })
+	return !slices.ContainsFunc(r.Matchers, func(m Matcher) bool { return !m.matches(labels) })
 }
 
 // Plan is an action whose arguments may name an alert's labels, as ${label}.
@@ -92,10 +95,8 @@ func (b *Runbook) clean(name, value string) (string, error) {
 	if _, known := b.Clusters[value]; err != nil || name != action.ArgCluster || known {
 		return value, err
 	}
-	for _, cluster := range b.ClusterNames() {
-		if strings.EqualFold(value, cluster) || strings.EqualFold(value, b.Clusters[cluster]) {
-			return cluster, nil
-		}
+	if cluster, known := b.spellings[strings.ToLower(value)]; known {
+		return cluster, nil
 	}
 	return "", fmt.Errorf("%.80q is not among the runbook's clusters", value)
 }

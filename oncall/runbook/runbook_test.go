@@ -1,6 +1,7 @@
 package runbook_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -123,5 +124,35 @@ func TestLabelsFillOnlyWhatTheRunbookPermits(t *testing.T) {
 	} {
 		_, err := fill(c.op, c.cluster, c.value)
 		assert.ErrorContains(t, err, c.want)
+	}
+}
+
+// BenchmarkRules shows what a rule costs to read and to try, in a small runbook and a large one.
+func BenchmarkRules(b *testing.B) {
+	for _, n := range []int{500, 5000} {
+		var clusters, rules strings.Builder
+		for i := range n {
+			id := fmt.Sprintf("%.24s%012x", id, i)
+			fmt.Fprintf(&clusters, "c%d = %q\n", i, id)
+			fmt.Fprintf(&rules, "[[rule]]\nname = 'r%d'\nmatch = ['alertname=A%[1]d']\naction = 'create-sql-user'\nargs = { cluster = %q }\n", i, id)
+		}
+		text := "version = 1\nallow = ['create-sql-user']\n[clusters]\n" + clusters.String() + rules.String()
+		book, err := read(text)
+		require.NoError(b, err)
+		perRule := func(name string, work func()) {
+			b.Run(fmt.Sprint(name, "/", n), func(b *testing.B) {
+				for b.Loop() {
+					work()
+				}
+				b.ReportMetric(float64(b.Elapsed())/float64(b.N*n), "ns/rule")
+			})
+		}
+		perRule("read", func() { _, _ = read(text) })
+		labels := map[string]string{"alertname": "A1"}
+		perRule("match", func() {
+			for _, rule := range book.Rules {
+				rule.Matches(labels)
+			}
+		})
 	}
 }
