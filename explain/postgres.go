@@ -122,15 +122,16 @@ func (p *Plan) addPostgres(ctx context.Context, conn *pgx.Conn, node, table post
 	return nil
 }
 
-var literal = regexp.MustCompile(`'[^']*'`)
+var (
+	literal     = regexp.MustCompile(`'[^']*'`)
+	punctuation = strings.NewReplacer("ROW(", "", "(", "", ")", "", `"`, "")
+)
 
 // narrows reports whether an index condition tests the leading column. PostgreSQL
 // shows a condition on a later column in the same way, though it may read the whole
 // index for it. Each clause has the indexed column on its left.
 func narrows(condition, alias string, columns []string) bool {
-	plain := func(sql string) string {
-		return strings.NewReplacer("ROW(", "", "(", "", ")", "", `"`, "").Replace(literal.ReplaceAllString(sql, "''"))
-	}
+	plain := func(sql string) string { return punctuation.Replace(literal.ReplaceAllString(sql, "''")) }
 	for clause := range strings.SplitSeq(plain(condition), " AND ") {
 		tests := func(column string) bool {
 			rest, found := strings.CutPrefix(strings.ReplaceAll(clause, alias+".", ""), plain(column))

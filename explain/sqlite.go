@@ -22,7 +22,10 @@ func SQLite(ctx context.Context, db *sql.DB, statement string, args ...any) (Pla
 		return Plan{}, fmt.Errorf("explain: %w", err)
 	}
 	defer rows.Close()
-	plan := sqlitePlan{code: code, paths: make(map[int][]string)}
+	plan := sqlitePlan{
+		code: code, orders: sqliteOrderBy.MatchString(code),
+		paths: map[int][]string{}, details: map[string]bool{}, lines: map[sqliteLine]bool{}, notNull: map[string]bool{},
+	}
 	for rows.Next() {
 		var (
 			id, parent, unused int
@@ -36,6 +39,7 @@ func SQLite(ctx context.Context, db *sql.DB, statement string, args ...any) (Pla
 	if err := rows.Err(); err != nil {
 		return Plan{}, fmt.Errorf("explain: %w", err)
 	}
+	plan.Text = plan.text.String()
 	return plan.Plan, nil
 }
 
@@ -61,11 +65,17 @@ var (
 // sqlitePlan is a plan that is being read, line by line.
 type sqlitePlan struct {
 	Plan
-	// code is the statement without its strings and comments.
-	code string
+	text strings.Builder
+	// code is the statement without its strings and comments, and orders says that it has an ORDER BY.
+	code   string
+	orders bool
 	// paths leads from the top of the plan to each line, by its id.
 	paths map[int][]string
-	lines []sqliteLine
+	// lines holds those read so far, and details their texts.
+	lines   map[sqliteLine]bool
+	details map[string]bool
+	// notNull remembers, by column, whether code tests it with IS NOT NULL.
+	notNull map[string]bool
 }
 
 type sqliteLine struct {
@@ -74,11 +84,11 @@ type sqliteLine struct {
 }
 
 func (p *sqlitePlan) add(id, parent int, detail string) {
-	p.Text += strings.Repeat("  ", len(p.paths[parent])) + detail + "\n"
+	p.text.WriteString(strings.Repeat("  ", len(p.paths[parent])) + detail + "\n")
 	p.paths[id] = append(slices.Clone(p.paths[parent]), detail)
-	p.lines = append(p.lines, sqliteLine{parent, detail})
+	p.lines[sqliteLine{parent, detail}], p.details[detail] = true, true
 	// One sort that serves both DISTINCT and ORDER BY is printed as for DISTINCT alone.
-	if sqliteSort.MatchString(detail) || detail == "USE TEMP B-TREE FOR DISTINCT" && sqliteOrderBy.MatchString(p.code) {
+	if sqliteSort.MatchString(detail) || detail == "USE TEMP B-TREE FOR DISTINCT" && p.orders {
 		p.Sorts = true
 	}
 	match := sqliteAccess.FindStringSubmatch(detail)
@@ -104,13 +114,16 @@ func (p *sqlitePlan) derived(name string, parent int) bool {
 	if at := slices.IndexFunc(path, func(above string) bool { return above == streamed || above == stored }); at >= 0 {
 		return slices.Contains(path[at:], "RECURSIVE STEP")
 	}
-	return name == "CONSTANT ROW" || slices.ContainsFunc(p.lines, func(line sqliteLine) bool {
-		return line.detail == stored || line == sqliteLine{parent, streamed}
-	})
+	return name == "CONSTANT ROW" || p.details[stored] || p.lines[sqliteLine{parent, streamed}]
 }
 
 // onlyNotNull recognises IS NOT NULL, which reads the whole index but is printed as a range.
 func (p *sqlitePlan) onlyNotNull(column, condition string) bool {
-	return condition == column+">?" &&
-		regexp.MustCompile(`(?i)\b`+regexp.QuoteMeta(column)+`\W+(?:IS\s+)?NOT\s*NULL\b`).MatchString(p.code)
+	if condition != column+">?" {
+		return false
+	}
+	if _, known := p.notNull[column]; !known {
+		p.notNull[column] = regexp.MustCompile(`(?i)\b` + regexp.QuoteMeta(column) + `\W+(?:IS\s+)?NOT\s*NULL\b`).MatchString(p.code)
+	}
+	return p.notNull[column]
 }
