@@ -6,35 +6,33 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
-// copyModule leaves out other packages' tests, which gremlins would run for coverage.
 func copyModule(ctx context.Context, to, root, pkg string) error {
-	source := os.DirFS(root)
-	err := fs.WalkDir(source, ".", func(name string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			return err
-		case entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "node_modules"):
-			return fs.SkipDir
-		case entry.IsDir():
-			return os.MkdirAll(filepath.Join(to, name), 0o700)
-		case !entry.Type().IsRegular(), strings.HasSuffix(name, "_test.go") && path.Dir(name) != pkg:
-			return nil
-		}
-		text, err := fs.ReadFile(source, name)
-		if err != nil {
-			return err
-		}
-		return os.WriteFile(filepath.Join(to, name), text, 0o600)
-	})
-	if err != nil {
+	if err := os.CopyFS(to, moduleFS{os.DirFS(root), pkg}); err != nil {
 		return err
 	}
 	return keepReplacements(ctx, to, root)
+}
+
+// moduleFS hides other packages' tests, which gremlins would run for coverage, and
+// links, through which a change to the copy could reach the original.
+type moduleFS struct {
+	fs.FS
+	pkg string
+}
+
+func (m moduleFS) ReadDir(dir string) ([]fs.DirEntry, error) {
+	entries, err := fs.ReadDir(m.FS, dir)
+	return slices.DeleteFunc(entries, func(entry fs.DirEntry) bool {
+		if entry.IsDir() {
+			return entry.Name() == ".git" || entry.Name() == "node_modules"
+		}
+		return !entry.Type().IsRegular() || strings.HasSuffix(entry.Name(), "_test.go") && dir != m.pkg
+	}), err
 }
 
 // keepReplacements points the copy's relative replace lines where the original's point.

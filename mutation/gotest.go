@@ -99,9 +99,11 @@ func (r *Runner) test(ctx context.Context, pkg, name string, files map[string]st
 // one by itself, as a program to run, and would then fail for that alone.
 func (r *Runner) compile(ctx context.Context, files map[string]string) error {
 	args := []string{"list", "-export"}
-	for _, flag := range r.Flags {
-		if strings.HasPrefix(flag, "-tags=") {
+	for i, flag := range r.Flags {
+		if name, _, joined := strings.Cut(strings.TrimLeft(flag, "-"), "="); name == "tags" && joined {
 			args = append(args, flag)
+		} else if name == "tags" && i+1 < len(r.Flags) {
+			args = append(args, flag, r.Flags[i+1])
 		}
 	}
 	flags := len(args)

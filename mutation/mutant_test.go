@@ -129,3 +129,14 @@ func TestQuotes(t *testing.T) { t.Log("\n--- FAIL: TestQuotes (0.00s)") }
 	assert.ErrorIs(t, runner.Kill(t.Context(), mutation.Mutant{Package: "./outer", Test: "TestBuilds", Edits: edits}), mutation.ErrBuild)
 	assert.ErrorIs(t, runner.Kill(t.Context(), mutation.Mutant{Package: "./outer", Test: "TestQuotes", Edits: edits}), mutation.ErrSurvived)
 }
+
+func TestBuildTagsCountHoweverTheyAreSpelt(t *testing.T) {
+	t.Parallel()
+	dir := tillModule(t)
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "till", "tagged.go"), []byte("//go:build slow\n\npackage till\n\nvar never bool\n"), 0o600))
+	mutant := mutation.Mutant{Package: "./till", Test: tillTest, Edits: []mutation.Edit{{File: "till/till.go", Old: "cents > left", New: "never"}}}
+	for _, flags := range []string{"-tags=slow", "--tags slow"} {
+		runner := &mutation.Runner{Dir: dir, Flags: strings.Fields(flags)}
+		assert.NoError(t, runner.Kill(t.Context(), mutant), flags)
+	}
+}
