@@ -84,6 +84,17 @@ func TestAnIncidentFromAlertToMemory(t *testing.T) {
 	})
 }
 
+func TestAnyTextInAnAlertCanBeRemembered(t *testing.T) {
+	eachDatabase(t, func(t *testing.T, target string) {
+		r := rig.New(t, on(t, target))
+		for i, summary := range []string{"a\x00b", "a\xffb", "…"} {
+			id := r.Store(rig.Alert("AdminLockedOut", summary, "node", summary, "n", string(rune('a'+i))))
+			require.NoError(t, r.Work(t.Context()))
+			assert.Equal(t, oncall.StateDone, r.Settled(id).State)
+		}
+	})
+}
+
 func TestAgentsThatShareADatabaseActOnce(t *testing.T) {
 	eachDatabase(t, func(t *testing.T, target string) {
 		r := rig.New(t)

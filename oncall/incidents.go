@@ -63,11 +63,11 @@ func (s *Incidents) List(ctx context.Context, filter Filter) ([]Incident, error)
 // CountOpen counts the incidents in each state but done and closed, which only grow.
 func (s *Incidents) CountOpen(ctx context.Context) (counts map[State]int, err error) {
 	err = s.db.Transact(ctx, func(ctx context.Context, tx protocol.Tx) error {
-		counts = map[State]int{StateNew: 0, StateAwaiting: 0, StateEscalated: 0, StateActing: 0, StateUnknown: 0, StateFailed: 0}
+		counts = map[State]int{}
 		var open []string
 		for _, state := range States() {
-			if _, ok := counts[state]; ok {
-				open = append(open, "'"+string(state)+"'")
+			if state != StateDone && state != StateClosed {
+				counts[state], open = 0, append(open, "'"+string(state)+"'")
 			}
 		}
 		return tx.Query(ctx, func(row protocol.Row) error {

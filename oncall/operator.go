@@ -1,6 +1,7 @@
 package oncall
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -56,10 +57,7 @@ func (a *Agent) Propose(ctx context.Context, id, seen, operator string, plan run
 		if in.State == StateFailed {
 			in.Earlier = append(in.Earlier, in.Intent())
 		}
-		proposal.Hold = "it is not from a rule"
-		if risk := action.Risk(plan.Action, proposal.Args); risk != "" {
-			proposal.Hold = risk
-		}
+		proposal.Hold = cmp.Or(action.Risk(plan.Action, proposal.Args), "it is not from a rule")
 		in.Proposal, in.State = proposal, StateAwaiting
 		in.note(a.now(), operator, "Proposed "+proposal.String()+".")
 		return nil

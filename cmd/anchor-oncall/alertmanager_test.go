@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/anchor-harness/anchor/internal/guidetest"
 	"github.com/anchor-harness/anchor/internal/testdb/dbtest"
 	"github.com/anchor-harness/anchor/oncall"
 	"github.com/anchor-harness/anchor/oncall/cloudsim"
@@ -27,7 +28,7 @@ func TestWithRealAlertmanager(t *testing.T) {
 	if err != nil {
 		dbtest.Unavailable(t, "alertmanager", "install Debian's prometheus-alertmanager")
 	}
-	config := guideBlocks(t, "oncall.md", "yaml")[0]
+	config := guidetest.Blocks(t, "docs/oncall.md", "yaml")[0]
 	sim := cloudsim.New(cloudsim.Options{RepeatNames: true})
 	workplace(t, sim, "")
 

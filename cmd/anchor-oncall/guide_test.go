@@ -15,25 +15,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/anchor-harness/anchor/internal/guidetest"
 	"github.com/anchor-harness/anchor/internal/testdb/dbtest"
 	"github.com/anchor-harness/anchor/oncall/cloudsim"
 )
-
-var root, _ = filepath.Abs("../..")
-
-func source(t *testing.T, path string) string {
-	text, err := os.ReadFile(filepath.Join(root, path))
-	require.NoError(t, err)
-	return string(text)
-}
-
-func guideBlocks(t *testing.T, page, language string) (blocks []string) {
-	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(source(t, "docs/"+page), -1) {
-		blocks = append(blocks, match[1])
-	}
-	require.NotEmpty(t, blocks)
-	return blocks
-}
 
 // followGuide enters a directory with the guide's files, and with the program on the PATH.
 func followGuide(t *testing.T) *cloudsim.Cloud {
@@ -42,8 +27,8 @@ func followGuide(t *testing.T) *cloudsim.Cloud {
 	for _, name := range []string{"DB", "RUNBOOK", "PASSWORD_DIR", "TOKEN", "WEBHOOK_TOKEN"} {
 		t.Setenv(envPrefix+name, "")
 	}
-	require.NoError(t, os.WriteFile("runbook.toml", []byte(strings.Join(guideBlocks(t, "oncall-runbook.md", "toml"), "")), 0o600))
-	require.NoError(t, os.WriteFile("alerts.json", []byte(guideBlocks(t, "oncall.md", "json")[0]), 0o600))
+	require.NoError(t, os.WriteFile("runbook.toml", []byte(strings.Join(guidetest.Blocks(t, "docs/oncall-runbook.md", "toml"), "")), 0o600))
+	require.NoError(t, os.WriteFile("alerts.json", []byte(guidetest.Blocks(t, "docs/oncall.md", "json")[0]), 0o600))
 	bin := t.TempDir()
 	require.NoError(t, os.Symlink(self(t), filepath.Join(bin, "anchor-oncall")))
 	t.Setenv("PATH", bin+":"+os.Getenv("PATH"))
@@ -51,7 +36,7 @@ func followGuide(t *testing.T) *cloudsim.Cloud {
 }
 
 func TestTheGuidesCommands(t *testing.T) {
-	sim, blocks := followGuide(t), guideBlocks(t, "oncall.md", "sh")
+	sim, blocks := followGuide(t), guidetest.Blocks(t, "docs/oncall.md", "sh")
 	out, err := exec.Command("sh", "-ec", blocks[2]).CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	assert.Equal(t, 2, strings.Count(string(out), "  done  AdminLockedOut"))
@@ -66,7 +51,7 @@ func TestTheGuidesCommands(t *testing.T) {
 func TestTheGuidesPasswordCommand(t *testing.T) {
 	sim := followGuide(t)
 	require.NoError(t, os.Mkdir("vault", 0o700))
-	require.NoError(t, os.WriteFile("keep", []byte(guideBlocks(t, "oncall.md", "bash")[0]), 0o700))
+	require.NoError(t, os.WriteFile("keep", []byte(guidetest.Blocks(t, "docs/oncall.md", "bash")[0]), 0o700))
 	code, _, errOut := command(t, "", "handle", "alerts.json", "--db", "oncall.db", "--runbook", "runbook.toml", "--password-command", "./keep")
 	require.Zero(t, code, errOut)
 	user := sim.Effects()[0].Target
@@ -76,12 +61,12 @@ func TestTheGuidesPasswordCommand(t *testing.T) {
 }
 
 func TestTheGuideNamesEveryFlag(t *testing.T) {
-	guides := source(t, "docs/oncall.md") + source(t, "docs/oncall-lambda.md")
+	guides := guidetest.Read(t, "docs/oncall.md") + guidetest.Read(t, "docs/oncall-lambda.md")
 	serveCommand().Flags().VisitAll(func(flag *pflag.Flag) { assert.True(t, strings.Contains(guides, "`--"+flag.Name), flag.Name) })
 }
 
 func TestTheTemplateGrantsLittleAndSetsOnlyRealVariables(t *testing.T) {
-	text := source(t, "oncall/serverless/template.yaml")
+	text := guidetest.Read(t, "oncall/serverless/template.yaml")
 	require.NoError(t, yaml.Unmarshal([]byte(text), &yaml.Node{}))
 	assert.ElementsMatch(t, []string{
 		"sts:AssumeRole", "logs:CreateLogStream", "logs:PutLogEvents", "bedrock:InvokeModel", "lambda:InvokeFunctionUrl", "lambda:InvokeFunction",

@@ -29,7 +29,7 @@ type APIConfig struct {
 	Key Secret
 	// AuditKey reads the audit log, which needs ORG_ADMIN. Default Key.
 	AuditKey Secret
-	// Rate is the most requests a second. Default [DefaultRate].
+	// Rate is the most requests a second. Default 8.
 	Rate float64
 }
 

@@ -24,8 +24,8 @@ type CLI struct {
 	users *API
 }
 
-// NewCLI finds the program. rate is the most runs a second; 0 means half of
-// [DefaultRate], since a run may make more than one request.
+// NewCLI finds the program. rate is the most runs a second; 0 means 4, half
+// of the API's default, since a run may make more than one request.
 //
 // Users are created through users, or refused if that is nil. ccloud takes a
 // password at a prompt, or as an argument, which anyone on the machine can read.
@@ -35,7 +35,7 @@ func NewCLI(program string, rate float64, users *API) (*CLI, error) {
 		return nil, fmt.Errorf("find ccloud: %w", err)
 	}
 	if rate <= 0 {
-		rate = DefaultRate / 2
+		rate = defaultRate / 2
 	}
 	return &CLI{path: path, pace: newPacer(rate), users: users}, nil
 }

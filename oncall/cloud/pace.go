@@ -13,8 +13,8 @@ import (
 	"github.com/anchor-harness/anchor/protocol"
 )
 
-// DefaultRate stays under the documented limit of 10 requests a second.
-const DefaultRate = 8
+// defaultRate stays under the documented limit of 10 requests a second.
+const defaultRate = 8
 
 // pacer spaces requests, and holds all of them back once one has been told to wait.
 type pacer struct {
@@ -25,7 +25,7 @@ type pacer struct {
 }
 
 func newPacer(perSecond float64) *pacer {
-	return &pacer{limiter: rate.NewLimiter(rate.Limit(cmp.Or(perSecond, DefaultRate)), 1)}
+	return &pacer{limiter: rate.NewLimiter(rate.Limit(cmp.Or(perSecond, defaultRate)), 1)}
 }
 
 func (p *pacer) pause(d time.Duration) {

@@ -21,7 +21,7 @@ import (
 const (
 	maxReply  = 32 << 20
 	readTries = 4
-	// The gRPC codes that the API puts in an error's body.
+	// codeAlreadyExists is a gRPC code, which the API puts in an error's body.
 	codeAlreadyExists = 6
 )
 

@@ -1,6 +1,6 @@
 // Package cloudsim stands in for CockroachDB Cloud: the part of its API that the
-// on-call agent uses, and the ccloud commands for it. Every change goes on the
-// harness's ledger, which is the ground truth of tests and of the demo.
+// on-call agent uses. Every change goes on the harness's ledger, which is the
+// ground truth of tests and of the demo.
 package cloudsim
 
 import (

@@ -18,8 +18,7 @@ import (
 )
 
 const (
-	// MinToken is the length of the shortest token that is accepted.
-	MinToken = 16
+	minToken = 16
 	maxForm  = 64 << 10
 )
 
@@ -39,10 +38,10 @@ type console struct{ Config }
 // CheckTokens refuses tokens that [New] would.
 func CheckTokens(token, webhookToken cloud.Secret) error {
 	switch {
-	case len(token) < MinToken:
-		return fmt.Errorf("the console needs a token of at least %d characters", MinToken)
-	case len(webhookToken) < MinToken:
-		return fmt.Errorf("the webhook needs a token of at least %d characters", MinToken)
+	case len(token) < minToken:
+		return fmt.Errorf("the console needs a token of at least %d characters", minToken)
+	case len(webhookToken) < minToken:
+		return fmt.Errorf("the webhook needs a token of at least %d characters", minToken)
 	case token == webhookToken:
 		return errors.New("the console and the webhook need different tokens, or whatever raises an alert could approve its action")
 	}

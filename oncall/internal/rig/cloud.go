@@ -2,7 +2,6 @@
 package rig
 
 import (
-	"context"
 	"math"
 	"net/http"
 	"net/http/httptest"
@@ -22,8 +21,6 @@ const (
 	Orders  = "0b1f6c3e-5a52-4d0e-9c41-7e2a8d90f001"
 	Billing = "0b1f6c3e-5a52-4d0e-9c41-7e2a8d90f002"
 )
-
-const ccloudURL = "ANCHOR_TEST_CCLOUD_URL"
 
 // Serve serves a handler on loopback until the test ends, and returns its URL.
 func Serve(t testing.TB, handler http.Handler) string {
@@ -50,13 +47,6 @@ func CLI(t testing.TB, url string) cloud.Backend {
 	cli, err := cloud.NewCLI(self, math.MaxFloat64, newAPI(t, url))
 	require.NoError(t, err)
 	return cli
-}
-
-// ServeCCloud plays ccloud and exits, if this process was started as that.
-func ServeCCloud() {
-	if url := os.Getenv(ccloudURL); url != "" {
-		os.Exit(cloudsim.CCloud(context.Background(), url, os.Args[1:], os.Stdout, os.Stderr))
-	}
 }
 
 // Clock runs with the system's, plus what it has been advanced by.

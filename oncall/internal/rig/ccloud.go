@@ -1,31 +1,42 @@
-package cloudsim
+package rig
 
 import (
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"net/netip"
+	"os"
 	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/anchor-harness/anchor/oncall/cloud"
+	"github.com/anchor-harness/anchor/oncall/cloudsim"
 )
 
-// CCloud is the main function of a stand-in for the ccloud CLI, which works on the
-// [Cloud] at url. It returns the exit code.
-func CCloud(ctx context.Context, url string, args []string, stdout, stderr io.Writer) int {
-	if err := ccloud(ctx, url, args, json.NewEncoder(stdout)); err != nil {
-		fmt.Fprintln(stderr, "Error:", err)
-		return 1
+const ccloudURL = "ANCHOR_TEST_CCLOUD_URL"
+
+// ServeCCloud plays ccloud and exits, if [CLI] started this process as that.
+func ServeCCloud() {
+	url := os.Getenv(ccloudURL)
+	if url == "" {
+		return
 	}
-	return 0
+	if err := ccloud(context.Background(), url, os.Args[1:], json.NewEncoder(os.Stdout)); err != nil {
+		fmt.Fprintln(os.Stderr, "Error:", err)
+		os.Exit(1)
+	}
+	os.Exit(0)
 }
 
+type named struct {
+	Name string `json:"name"`
+}
+
+// ccloud stands in for the CLI, on the cloud's stand-in at url.
 func ccloud(ctx context.Context, url string, args []string, out *json.Encoder) error {
 	flags := pflag.NewFlagSet("ccloud", pflag.ContinueOnError)
 	var (
@@ -42,7 +53,7 @@ func ccloud(ctx context.Context, url string, args []string, out *json.Encoder) e
 	if *format != "json" || !*quiet {
 		return errors.New("the stand-in prints only quiet JSON")
 	}
-	api, err := cloud.NewAPI(cloud.APIConfig{URL: url, Key: Key, Rate: math.MaxFloat64})
+	api, err := cloud.NewAPI(cloud.APIConfig{URL: url, Key: cloudsim.Key, Rate: math.MaxFloat64})
 	if err != nil {
 		return err
 	}
@@ -72,11 +83,11 @@ func ccloud(ctx context.Context, url string, args []string, out *json.Encoder) e
 		return errors.Join(err, out.Encode(entries))
 	case is("cluster database list", 1):
 		names, err := api.Databases(ctx, values[0])
-		page := databasePage{Databases: []named{}}
+		databases := []named{}
 		for _, name := range names {
-			page.Databases = append(page.Databases, named{name})
+			databases = append(databases, named{name})
 		}
-		return errors.Join(err, out.Encode(page))
+		return errors.Join(err, out.Encode(map[string][]named{"databases": databases}))
 	case is("cluster user delete", 2):
 		change.Op = cloud.DeleteUser
 	case is("cluster database create", 2):
