@@ -3,6 +3,7 @@ package continuity
 import (
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -51,5 +52,31 @@ func BenchmarkTools(b *testing.B) {
 				}
 			})
 		}
+	}
+}
+
+// BenchmarkCrowded is about an agent with many feelings, whose every snapshot is large.
+func BenchmarkCrowded(b *testing.B) {
+	const feelings = 3_000
+	h := newHome(b)
+	mull := "## Entries\n\n" + repeat("### M-%03d — 2026-03-05 — OPEN\n\n**Feeling:** Uneasy about a backup.\n", 1, feelings)
+	h.write("mull.md", mull)
+	for range keptSnapshots {
+		h.shutdown(did(rand.Text()))
+	}
+	b.Run("load", func(b *testing.B) {
+		b.ReportAllocs()
+		for b.Loop() {
+			require.Len(b, h.load().Mull.Entries, feelings)
+		}
+	})
+	for _, changes := range []int{1, 50} {
+		b.Run(fmt.Sprintf("shutdown/changes=%d", changes), func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				h.write("mull.md", mull)
+				h.shutdown(Closing{Did: []string{rand.Text()}, Feelings: slices.Repeat([]string{"Tired."}, changes)})
+			}
+		})
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/anchor-harness/anchor/continuity/internal/markdown"
 )
 
-// edit is one change to a Markdown file.
+// edit is all that one shutdown does to a Markdown file.
 type edit func(e *editor) error
 
 // editor changes whole lines of a file and leaves every other byte as it was.
@@ -20,7 +20,7 @@ type editor struct {
 	newline string
 }
 
-func applyEdits(name string, old []byte, templateName string, edits []edit) ([]byte, error) {
+func applyEdit(name string, old []byte, templateName string, apply edit) ([]byte, error) {
 	if len(old) == 0 {
 		old = template(templateName)
 	}
@@ -42,10 +42,8 @@ func applyEdits(name string, old []byte, templateName string, edits []edit) ([]b
 			return nil, errTooManyLines
 		}
 	}
-	for _, change := range edits {
-		if err := change(e); err != nil {
-			return nil, err
-		}
+	if err := apply(e); err != nil {
+		return nil, err
 	}
 	if len(e.lines) > maxLines {
 		return nil, errTooManyLines
@@ -118,24 +116,40 @@ func (e *editor) addUnder(f File, title, text string) {
 	e.insertBlock(last, text)
 }
 
-// checked wraps a change in the proof that readers will see it: measure must
-// grow by one, and no fence or comment may hide part of the file.
-func checked[E any](parse func(File) Part[E], measure func(Part[E]) int, change func(*editor, Part[E]) error) edit {
+// change adds or alters one entry, which must make measure grow by one.
+type change[E any] struct {
+	measure func(Part[E]) int
+	apply   func(*editor, Part[E]) error
+}
+
+// checked makes the changes in turn, each with the proof that readers will see it:
+// its measure grows, and no fence or comment hides part of the file. It is nil for no changes.
+func checked[E any](parse func(File) Part[E], lists ...[]change[E]) edit {
+	changes := slices.Concat(lists...)
+	if len(changes) == 0 {
+		return nil
+	}
 	return func(e *editor) error {
-		before := parse(e.file())
-		if err := before.requireClosed(); err != nil {
+		p := parse(e.file())
+		if err := p.requireClosed(); err != nil {
 			return err
 		}
-		if err := change(e, before); err != nil {
-			return err
+		for _, c := range changes {
+			before := c.measure(p)
+			if err := c.apply(e, p); err != nil {
+				return err
+			}
+			p = parse(e.file())
+			if err := readsBack(p.File, c.measure(p)-before); err != nil {
+				return err
+			}
 		}
-		after := parse(e.file())
-		return readsBack(after.File, measure(after)-measure(before))
+		return nil
 	}
 }
 
 // appended is checked for a new last entry. These files grow with every run, so it rereads only their ends.
-func appended[E interface{ entry() Entry }](parse func(File) Part[E], change func(*editor, Part[E])) edit {
+func appended[E interface{ entry() Entry }](parse func(File) Part[E], add func(*editor, Part[E])) edit {
 	return func(e *editor) error {
 		before := parse(e.file())
 		if err := before.requireClosed(); err != nil {
@@ -147,7 +161,7 @@ func appended[E interface{ entry() Entry }](parse func(File) Part[E], change fun
 		}
 		end := func() Part[E] { return parse(decodeFile(e.name, []byte(strings.Join(e.lines[from:], "")))) }
 		had := end().Count
-		change(e, before)
+		add(e, before)
 		after := end()
 		return readsBack(after.File, after.Count-had)
 	}

@@ -23,6 +23,14 @@ const maxLines = 2_000_000
 
 var errTooManyLines = fmt.Errorf("more than the limit of %d lines; archive old entries", maxLines)
 
+// checkSize refuses contents that could be written, and then not read.
+func checkSize(next []byte) error {
+	if len(next) > MaxFileBytes {
+		return fmt.Errorf("it would pass the limit of %d MiB; archive old entries", MaxFileBytes>>20)
+	}
+	return nil
+}
+
 // State says what was met at a file's path.
 type State string
 

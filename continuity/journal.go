@@ -54,8 +54,8 @@ func (d directory) attempt(s step) (old, next []byte, err error) {
 	if err == nil {
 		next, err = s.edit(old)
 	}
-	if err == nil && len(next) > MaxFileBytes {
-		err = fmt.Errorf("it would pass the limit of %d MiB; archive old entries", MaxFileBytes>>20)
+	if err == nil {
+		err = checkSize(next)
 	}
 	if err != nil {
 		err = fmt.Errorf("%s: %w", s.name, err)

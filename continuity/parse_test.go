@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -226,9 +227,13 @@ func FuzzTools(f *testing.F) {
 		_, _ = a.Prescribe(PrescribeOptions{})
 		_, _ = a.Handoff("", today)
 		w, r := writer{stampAt(3, today), "me"}, Remark{"M-001", "text"}
-		for _, e := range []edit{w.addWant("x"), w.satisfyWant(Remark{"want", "x"}), w.noteFeeling(r), w.closeFeeling("me")(r), w.addFeeling("x"),
-			w.plantSeed("x"), w.developSeed(Remark{"INC-001", "x"}), w.share("x"), w.bequeath("x")} {
-			_, _ = applyEdits("file", []byte(text), "log.md", []edit{e})
+		for _, e := range slices.Concat(
+			apart(parseWants, w.addWant("x"), w.satisfyWant(Remark{"want", "x"})),
+			apart(parseMull, w.noteFeeling(r), w.closeFeeling("me")(r), w.addFeeling("x")),
+			apart(parseIncubator, w.plantSeed("x"), w.developSeed(Remark{"INC-001", "x"})),
+			[]edit{w.share("x"), w.bequeath("x")},
+		) {
+			_, _ = applyEdit("file", []byte(text), "log.md", e)
 		}
 	})
 }

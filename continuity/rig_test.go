@@ -101,6 +101,14 @@ func (h home) health(o HealthOptions) HealthReport {
 
 func did(text ...string) Closing { return Closing{Did: text} }
 
+// apart makes an edit of each change.
+func apart[E any](parse func(File) Part[E], changes ...change[E]) (edits []edit) {
+	for _, c := range changes {
+		edits = append(edits, checked(parse, []change[E]{c}))
+	}
+	return edits
+}
+
 // codes lists findings as "severity code".
 func codes(r HealthReport) (list []string) {
 	for _, f := range r.Findings {

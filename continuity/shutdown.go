@@ -251,17 +251,17 @@ func (d directory) plan(c Closing, log Part[Run], now time.Time) (*journal, erro
 // steps depends on the journal alone, so that a later process numbers them the same way.
 func (d directory) steps(j *journal) (steps []step) {
 	c, w := j.Closing, writer{j.Stamp, j.Closing.Agent}
-	add := func(name, template string, edits ...edit) {
-		if len(edits) > 0 {
-			steps = append(steps, step{name: name, edit: remembered(func(old []byte) ([]byte, error) { return applyEdits(name, old, template, edits) })})
+	add := func(name, template string, apply edit) {
+		if apply != nil {
+			steps = append(steps, step{name: name, edit: remembered(func(old []byte) ([]byte, error) { return applyEdit(name, old, template, apply) })})
 		}
 	}
 	add(d.log, "log.md", w.logRun(c, j.Backfill))
-	add(d.wants, "wants.md", slices.Concat(each(c.Satisfy, w.satisfyWant), each(c.Abandon, w.abandonWant), each(c.Wants, w.addWant))...)
-	add(d.mull, "mull.md", slices.Concat(each(c.Notes, w.noteFeeling), each(c.Close, w.closeFeeling("the agent")),
-		each(c.Resolve, w.closeFeeling("the world")), each(c.Feelings, w.addFeeling))...)
+	add(d.wants, "wants.md", checked(parseWants, each(c.Satisfy, w.satisfyWant), each(c.Abandon, w.abandonWant), each(c.Wants, w.addWant)))
+	add(d.mull, "mull.md", checked(parseMull, each(c.Notes, w.noteFeeling), each(c.Close, w.closeFeeling("the agent")),
+		each(c.Resolve, w.closeFeeling("the world")), each(c.Feelings, w.addFeeling)))
 	// Developing comes first, because the run that plants a seed may not develop it.
-	add(d.incubator, "incubator.md", slices.Concat(each(c.Develop, w.developSeed), each(c.Seeds, w.plantSeed))...)
+	add(d.incubator, "incubator.md", checked(parseIncubator, each(c.Develop, w.developSeed), each(c.Seeds, w.plantSeed)))
 	if c.Shared != "" {
 		add(d.shared, "shared.md", w.share(c.Shared))
 	}
@@ -309,9 +309,9 @@ func (d directory) keepReplaced(name string, old []byte, j *journal) error {
 	return d.replace(fmt.Sprintf("%s/_replaced/%s.%.8s.md", skillsDir, name, hashOf(string(old))), old)
 }
 
-func each[T any](list []T, toEdit func(T) edit) (edits []edit) {
+func each[T, E any](list []T, toChange func(T) change[E]) (changes []change[E]) {
 	for _, item := range list {
-		edits = append(edits, toEdit(item))
+		changes = append(changes, toChange(item))
 	}
-	return edits
+	return changes
 }

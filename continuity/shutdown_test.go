@@ -134,12 +134,12 @@ func TestUsersTextStaysText(t *testing.T) {
 		text := strings.Join(pieces.Draw(t, "before"), "") + "real text" + strings.Join(pieces.Draw(t, "after"), "")
 		files, w := samples[rapid.IntRange(0, 1).Draw(t, "dialect")], writer{stampAt(3, today), "Keeper"}
 		for name, edits := range map[string][]edit{
-			"log.md": {w.logRun(did(text), false)}, "wants.md": {w.addWant(text), w.satisfyWant(Remark{"reader", text})},
-			"mull.md":      {w.addFeeling(text), w.noteFeeling(Remark{"M-001", text}), w.closeFeeling("me")(Remark{"M-001", text})},
-			"incubator.md": {w.plantSeed(text), w.developSeed(Remark{"INC-002", text})}, "shared.md": {w.share(text)}, "bequest.md": {w.bequeath(text)},
+			"log.md": {w.logRun(did(text), false)}, "wants.md": apart(parseWants, w.addWant(text), w.satisfyWant(Remark{"reader", text})),
+			"mull.md":      apart(parseMull, w.addFeeling(text), w.noteFeeling(Remark{"M-001", text}), w.closeFeeling("me")(Remark{"M-001", text})),
+			"incubator.md": apart(parseIncubator, w.plantSeed(text), w.developSeed(Remark{"INC-002", text})), "shared.md": {w.share(text)}, "bequest.md": {w.bequeath(text)},
 		} {
 			for i, e := range edits { // each edit checks that it reads back as one more entry or note
-				after, err := applyEdits(name, []byte(files[name]), name, []edit{e})
+				after, err := applyEdit(name, []byte(files[name]), name, e)
 				if err != nil && unfilledSpan.MatchString(text) { // a placeholder may be refused, and nothing else
 					continue
 				}

@@ -1,6 +1,7 @@
 package continuity
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -14,6 +15,10 @@ import (
 const (
 	formatVersion = 1 // of snapshots, the journal and receipts
 	keptSnapshots = 50
+	// historyBytes bounds the history, which every command reads and which grows with
+	// the mull and the incubator. leastSnapshots are the first and the latest of two runs.
+	historyBytes   = 8 << 20
+	leastSnapshots = 4
 )
 
 // Snapshot records the agent's inner files at the end of a run.
@@ -153,7 +158,7 @@ func (h history) with(s Snapshot) ([]byte, error) {
 	if len(s.Files) == 0 {
 		return nil, errors.New("there is nothing to snapshot: no mull, incubator, wants or bequest can be read")
 	}
-	raw, err := json.Marshal(s)
+	raw, err := json.MarshalIndent(s, "  ", "  ") // as large as it will be in the file
 	if err != nil {
 		return nil, err
 	}
@@ -162,7 +167,19 @@ func (h history) with(s Snapshot) ([]byte, error) {
 	if n := len(kept); n > 1 && s.Run != NoRun && h.snapshots[n-1].Run == s.Run && h.snapshots[n-2].Run == s.Run {
 		kept = kept[:n-1]
 	}
-	return marshal(tail(append(slices.Clip(kept), raw), keptSnapshots))
+	data, err := marshal(newestThatFit(append(slices.Clip(kept), raw)))
+	return data, cmp.Or(err, checkSize(data))
+}
+
+func newestThatFit(snapshots []json.RawMessage) []json.RawMessage {
+	n, size := 0, 0
+	for _, raw := range slices.Backward(tail(snapshots, keptSnapshots)) {
+		if size += len(raw); size > historyBytes && n >= leastSnapshots {
+			break
+		}
+		n++
+	}
+	return tail(snapshots, n)
 }
 
 func marshal[T any](v T) ([]byte, error) {

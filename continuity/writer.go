@@ -84,8 +84,8 @@ func (w writer) share(text string) edit {
 	})
 }
 
-func (w writer) addWant(text string) edit {
-	return checked(parseWants, countEntries, func(e *editor, p Part[Want]) error {
+func (w writer) addWant(text string) change[Want] {
+	return change[Want]{countEntries[Want], func(e *editor, p Part[Want]) error {
 		item := fmt.Sprintf("- [ ] OPEN — %s\n  - First added: %s", asLine(text), w.Date)
 		_, last, ok := container(p.File, "wants", "current", "active", "now", "open")
 		switch {
@@ -99,22 +99,22 @@ func (w writer) addWant(text string) edit {
 			e.addUnder(p.File, "Wants", item)
 		}
 		return nil
-	})
+	}}
 }
 
-func (w writer) satisfyWant(r Remark) edit {
+func (w writer) satisfyWant(r Remark) change[Want] {
 	return w.endWant(r, "[x] SATISFIED", "Satisfied", "How")
 }
 
-func (w writer) abandonWant(r Remark) edit {
+func (w writer) abandonWant(r Remark) change[Want] {
 	return w.endWant(r, "[ ] ABANDONED", "Abandoned", "Why")
 }
 
 var wantLine = regexp.MustCompile(`^(\x{feff}?[\s\x{a0}]*(?:[-*+\p{Pd}•−]|\d+[.)])[ \t\x{a0}]+)` + wantMarks)
 
-func (w writer) endWant(r Remark, status, dateLabel, textLabel string) edit {
+func (w writer) endWant(r Remark, status, dateLabel, textLabel string) change[Want] {
 	ended := func(p Part[Want]) int { return count(p.Entries, func(w Want) bool { return w.Status != WantOpen }) }
-	return checked(parseWants, ended, func(e *editor, p Part[Want]) error {
+	return change[Want]{ended, func(e *editor, p Part[Want]) error {
 		want, err := findWant(p.Entries, r.On)
 		if err != nil {
 			return err
@@ -128,7 +128,7 @@ func (w writer) endWant(r Remark, status, dateLabel, textLabel string) edit {
 		indent := strings.Repeat(" ", len([]rune(strings.ReplaceAll(m[1], "\t", "   "))))
 		e.insert(want.end, fmt.Sprintf("%s- %s: %s\n%s- %s: %s", indent, dateLabel, w.Date, indent, textLabel, asLine(r.Text)))
 		return nil
-	})
+	}}
 }
 
 func findWant(wants []Want, part string) (Want, error) {
@@ -178,8 +178,8 @@ func bySection(mull File) bool {
 	return ok
 }
 
-func (w writer) addFeeling(text string) edit {
-	return checked(parseMull, countEntries, func(e *editor, p Part[Feeling]) error {
+func (w writer) addFeeling(text string) change[Feeling] {
+	return change[Feeling]{countEntries[Feeling], func(e *editor, p Part[Feeling]) error {
 		id := nextID(p.File, "M")
 		if bySection(p.File) {
 			e.addUnder(p.File, "Open", fmt.Sprintf("### %s — %s\n\n%s", id, w.during(), asProse(text)))
@@ -187,11 +187,11 @@ func (w writer) addFeeling(text string) edit {
 			e.addUnder(p.File, "Entries", fmt.Sprintf("### %s — %s — OPEN\n\n**Feeling:** %s", id, w.during(), asProse(text)))
 		}
 		return nil
-	})
+	}}
 }
 
-func (w writer) noteFeeling(r Remark) edit {
-	return checked(parseMull, sum(func(e Feeling) int { return len(e.Notes) }), func(e *editor, p Part[Feeling]) error {
+func (w writer) noteFeeling(r Remark) change[Feeling] {
+	return change[Feeling]{sum(func(e Feeling) int { return len(e.Notes) }), func(e *editor, p Part[Feeling]) error {
 		feeling, err := findFeeling(p, r.On)
 		if err != nil {
 			return err
@@ -203,7 +203,7 @@ func (w writer) noteFeeling(r Remark) edit {
 			e.addToComment(feeling.section, "Notes", fmt.Sprintf("- %s: %s", w.during(), asLine(r.Text)))
 		}
 		return nil
-	})
+	}}
 }
 
 // addToComment adds a bullet to the comment in which the first dialect keeps notes.
@@ -237,10 +237,10 @@ func (e *editor) setStatus(s section, old, status string) bool {
 	return true
 }
 
-func (w writer) closeFeeling(by string) func(Remark) edit {
+func (w writer) closeFeeling(by string) func(Remark) change[Feeling] {
 	closed := func(p Part[Feeling]) int { return count(p.Entries, func(e Feeling) bool { return !e.Open }) }
-	return func(r Remark) edit {
-		return checked(parseMull, closed, func(e *editor, p Part[Feeling]) error {
+	return func(r Remark) change[Feeling] {
+		return change[Feeling]{closed, func(e *editor, p Part[Feeling]) error {
 			feeling, err := findFeeling(p, r.On)
 			if err != nil {
 				return err
@@ -263,7 +263,7 @@ func (w writer) closeFeeling(by string) func(Remark) edit {
 			}
 			e.insertBlock(feeling.section.last(), closing)
 			return nil
-		})
+		}}
 	}
 }
 
@@ -289,8 +289,8 @@ func (e *editor) moveToClosed(sections []section, closing string) {
 	e.addUnder(mull, title, strings.Join(blocks, "\n\n"))
 }
 
-func (w writer) plantSeed(text string) edit {
-	return checked(parseIncubator, countEntries, func(e *editor, p Part[Seed]) error {
+func (w writer) plantSeed(text string) change[Seed] {
+	return change[Seed]{countEntries[Seed], func(e *editor, p Part[Seed]) error {
 		id := nextID(p.File, "INC")
 		_, _, sectioned := container(p.File, "seeds")
 		if level := marks(p.Entries, 3); level == "###" && (sectioned || len(p.Entries) > 0) {
@@ -303,11 +303,11 @@ func (w writer) plantSeed(text string) edit {
 		}
 		e.insertBlock(len(e.lines), fmt.Sprintf("## %s | %s | seed\n\n**Seed:** %s", id, when, asProse(text)))
 		return nil
-	})
+	}}
 }
 
-func (w writer) developSeed(r Remark) edit {
-	return checked(parseIncubator, sum(func(s Seed) int { return len(s.Developments) }), func(e *editor, p Part[Seed]) error {
+func (w writer) developSeed(r Remark) change[Seed] {
+	return change[Seed]{sum(func(s Seed) int { return len(s.Developments) }), func(e *editor, p Part[Seed]) error {
 		seed, err := findID(p.Entries, func(s Seed) string { return s.ID }, r.On, "INC")
 		if err != nil {
 			return err
@@ -319,5 +319,5 @@ func (w writer) developSeed(r Remark) edit {
 			e.insertBlock(seed.section.last(), fmt.Sprintf("### Development %d (%s, Run %d)\n\n%s", len(seed.Developments)+1, w.Date, w.Run, asQuote(r.Text)))
 		}
 		return nil
-	})
+	}}
 }
