@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/anchor-harness/anchor/internal/dburl"
 	"github.com/anchor-harness/anchor/protocol/stores"
 	"github.com/anchor-harness/anchor/scenarios/check"
 	"github.com/anchor-harness/anchor/scenarios/replay"
@@ -22,8 +23,8 @@ import (
 // Runner is this runner's name in a replay line.
 const Runner = "compare"
 
-// DefaultParallel is high for the cores it needs, because runs mostly wait.
-const DefaultParallel = 6
+// Runs mostly wait, so many go at once on few cores. On a server each takes a pool of connections.
+const parallelOnFiles, parallelOnServer = 16, 6
 
 // Options apply to every run.
 type Options struct {
@@ -34,7 +35,7 @@ type Options struct {
 	Server Server
 	// Seed seeds the subjects' randomness.
 	Seed uint64
-	// Parallel is how many runs go at once; 0 means DefaultParallel.
+	// Parallel is how many runs go at once; 0 means 16 on SQLite, and 6 on a server.
 	Parallel int
 	// Budget, if set, bounds the whole comparison. Runs that it cuts short are inconclusive.
 	Budget time.Duration
@@ -67,7 +68,10 @@ func Run(ctx context.Context, subjects []subject.Subject, scenarios []Scenario, 
 	}
 	options.serverInUse = new(sync.RWMutex)
 	if options.Parallel < 1 {
-		options.Parallel = DefaultParallel
+		options.Parallel = parallelOnFiles
+		if isURL, _ := dburl.IsURL(options.DB); isURL || options.Server != nil {
+			options.Parallel = parallelOnServer
+		}
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(options.Parallel)

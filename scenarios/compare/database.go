@@ -13,7 +13,6 @@ import (
 	"github.com/anchor-harness/anchor/internal/dburl"
 	"github.com/anchor-harness/anchor/internal/testdb"
 	"github.com/anchor-harness/anchor/protocol/stores"
-	"github.com/anchor-harness/anchor/scenarios/provider"
 	"github.com/anchor-harness/anchor/scenarios/tables"
 )
 
@@ -24,11 +23,8 @@ type Server = testdb.Server
 // [Options.Server]. In each, 12 of 24 workers have had their commits acknowledged,
 // and the server has just committed one more, when the fault strikes.
 func Database() []Scenario {
-	const bound = 10 * pause
-	logged := provider.Honest("logged", "an audit log that shows markers",
-		provider.Traits{Log: provider.AttributedLog, Lag: bound, Landing: bound, PageSize: 10})
 	scenario := func(kind faults.Kind, summary string) Scenario {
-		return Scenario{Name: string(kind), Summary: summary, Profile: logged, Jobs: addNodes(24),
+		return Scenario{Name: string(kind), Summary: summary, Profile: loggedProfile(), Jobs: addNodes(24),
 			Faults: faults.Plan{{Kind: kind, Step: "store.commit", Skip: 12}}}
 	}
 	return []Scenario{

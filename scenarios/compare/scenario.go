@@ -63,8 +63,7 @@ func Standard() []Scenario {
 		// With no lag, the rival's delete shows at the first look, however late a busy machine makes that.
 		promptCloud = provider.Honest("prompt-cloud", "the same, and the log never trails",
 			provider.Traits{UniqueNames: true, Log: provider.AnonymousLog, Landing: bound, PageSize: 10})
-		logged = provider.Honest("logged", "an audit log that shows markers",
-			provider.Traits{Log: provider.AttributedLog, Lag: bound, Landing: bound, PageSize: 10})
+		logged  = loggedProfile()
 		lagging = provider.Honest("lagging", "an audit log that shows markers, late",
 			provider.Traits{Log: provider.AttributedLog, Lag: 5 * bound, Landing: bound})
 		opaque = provider.Honest("opaque", "no keys and no log", provider.Traits{})
@@ -106,6 +105,11 @@ func Standard() []Scenario {
 		{Name: "frozen-in-send", Summary: "SIGSTOP inside the send, past every bound",
 			Profile: logged, Jobs: scale, Faults: at(faults.FreezeBefore, act), Processes: true, BreaksBound: true},
 	}
+}
+
+func loggedProfile() provider.Profile {
+	return provider.Honest("logged", "an audit log that shows markers",
+		provider.Traits{Log: provider.AttributedLog, Lag: bound, Landing: bound, PageSize: 10})
 }
 
 func addNodes(n int) []subject.Job {
