@@ -102,26 +102,25 @@ func Search(w io.Writer, results []Result, program string, all bool) {
 		return
 	}
 
-	say := func(format string, args ...any) { fmt.Fprintln(w, Printable(fmt.Sprintf(format, args...))) }
 	fmt.Fprintln(w, "\nNot covered:")
 	for _, gap := range coverage.NotCovered {
-		say("  - %s", gap)
+		say(w, "  - %s", gap)
 	}
 	if len(last.NotApplicable) > 0 {
-		say("  - checks with nothing to look at: %s", join(last.NotApplicable, ", "))
+		say(w, "  - checks with nothing to look at: %s", join(last.NotApplicable, ", "))
 	}
 	for _, note := range coverage.Notes {
-		say("Note: %s", note)
+		say(w, "Note: %s", note)
 	}
 	runs := 0
 	for i := range results {
 		runs += results[i].Runs
 	}
 	fmt.Fprintln(w)
-	say("%s, %s, %d of %d planned faults fired, %s; a job was escalated in %d and given up in %d.",
+	say(w, "%s, %s, %d of %d planned faults fired, %s; a job was escalated in %d and given up in %d.",
 		count(len(coverage.Jobs), "job", "jobs"), count(len(coverage.Boundaries), "boundary", "boundaries"),
 		coverage.Fired, coverage.Planned, count(runs, "run", "runs"), coverage.Escalating, coverage.Failing)
-	say("%s", conclusion(results))
+	say(w, "%s", conclusion(results))
 }
 
 func writeBoundaries(w io.Writer, boundaries []Boundary) {
@@ -146,30 +145,29 @@ func writeBoundaries(w io.Writer, boundaries []Boundary) {
 }
 
 func (c *Chaos) write(w io.Writer) {
-	say := func(format string, args ...any) { fmt.Fprintln(w, Printable(fmt.Sprintf(format, args...))) }
 	if c.Fix != "" {
-		say("  likely fix: %s", c.Fix)
+		say(w, "  likely fix: %s", c.Fix)
 	}
 	if c.Accepted != "" {
-		say("  accepted: %s", c.Accepted)
+		say(w, "  accepted: %s", c.Accepted)
 	}
 	if c.Unconfirmed {
-		say("  It did not show again when repeated alone, so it depends on timing.")
+		say(w, "  It did not show again when repeated alone, so it depends on timing.")
 	}
 	if len(c.Plans) > 1 {
 		others := c.Plans[1:min(len(c.Plans), maxPlans+1)]
-		say("  the same in %s:", count(len(c.Plans)-1, "more run", "more runs"))
+		say(w, "  the same in %s:", count(len(c.Plans)-1, "more run", "more runs"))
 		for _, plan := range others {
-			say("    %s", plan)
+			say(w, "    %s", plan)
 		}
 		if len(others) < len(c.Plans)-1 {
-			say("    ...")
+			say(w, "    ...")
 		}
 	}
 	if len(c.Log) > 0 {
-		say("  its log ends:")
+		say(w, "  its log ends:")
 		for _, line := range c.Log {
-			say("    | %s", line)
+			say(w, "    | %s", line)
 		}
 	}
 }

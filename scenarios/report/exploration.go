@@ -85,7 +85,7 @@ func ExplorationTable(w io.Writer, results []Result) {
 	}
 	fmt.Fprintln(table, "\n"+strings.Join(about, "\n"))
 	_ = table.Flush()
-	Legend(w, results)
+	writeLegend(w, results)
 }
 
 // share never rounds a few down to none, or most up to all.

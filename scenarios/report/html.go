@@ -8,8 +8,9 @@ import (
 	"io"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/anchor-harness/anchor/scenarios/check"
 )
@@ -42,16 +43,12 @@ type Page struct {
 // HTML writes one page that needs no other file and runs no script: the table,
 // and a timeline for each result that did not pass.
 func (p Page) HTML(w io.Writer, results []Result) error {
-	page := pageView{Program: cmp.Or(p.Program, "anchor"), Version: formatVersion, Words: usedWords(results)}
+	page := pageView{Program: cmp.Or(p.Program, "anchor"), Version: formatVersion, Words: legend(results), Summaries: p.Summaries}
 	page.Tone, page.Headline = headline(results)
 
-	columns, rows := map[string]int{}, map[string]int{}
-	for i := range results {
-		if r := &results[i]; columns[r.Subject] == 0 {
-			page.Subjects = append(page.Subjects, subjectView{Name: r.Subject, Summary: p.Summaries[r.Subject], Unchecked: check.Violations()})
-			columns[r.Subject] = len(page.Subjects)
-		}
-	}
+	subjects, columns := totals(results)
+	page.Subjects = subjects
+	rows := map[string]int{}
 	for i := range results {
 		r := &results[i]
 		if rows[r.Scenario] == 0 {
@@ -64,9 +61,8 @@ func (p Page) HTML(w io.Writer, results []Result) error {
 			page.Runs = append(page.Runs, view)
 		}
 		page.cover(r)
-		cell := &page.Rows[rows[r.Scenario]-1].Cells[columns[r.Subject]-1]
+		cell := &page.Rows[rows[r.Scenario]-1].Cells[columns[r.Subject]]
 		*cell = append(*cell, view)
-		page.Subjects[columns[r.Subject]-1].add(r)
 	}
 	return pageTemplate().Execute(w, page)
 }
@@ -75,10 +71,11 @@ type pageView struct {
 	Program, Headline string
 	Tone              check.Verdict
 	Version           int
-	Subjects          []subjectView
+	Subjects          []total
+	Summaries         map[string]string
 	Rows              []scenarioView
 	Runs              []*resultView
-	Words             []wordView
+	Words             []term
 	// Extents says what the explorations covered, and Coverage what a chaos search did.
 	Extents  []string
 	Coverage *Coverage
@@ -96,29 +93,6 @@ func (p *pageView) cover(r *Result) {
 		if !slices.Contains(p.Extents, extent) {
 			p.Extents = append(p.Extents, extent)
 		}
-	}
-}
-
-type subjectView struct {
-	Name, Summary            string
-	Pass, Fail, Inconclusive int
-	Escalations              int
-	// Unchecked lists the checks that had nothing to look at in any of its results.
-	Unchecked []check.Violation
-}
-
-func (s *subjectView) add(r *Result) {
-	s.Unchecked = slices.DeleteFunc(s.Unchecked, func(v check.Violation) bool { return !slices.Contains(r.NotApplicable, v) })
-	if r.Exploration == nil {
-		s.Escalations += r.Escalations
-	}
-	switch r.Verdict {
-	case check.Pass:
-		s.Pass++
-	case check.Fail:
-		s.Fail++
-	default:
-		s.Inconclusive++
 	}
 }
 
@@ -157,25 +131,18 @@ func figures(r *Result) (all []figure) {
 		add(x.Failing > 0, "", share(x.Failing, r.Runs)+" fail")
 		add(x.Escalating > 0, "escalated", share(x.Escalating, r.Runs)+" escalate")
 		add(r.Runs == 1, "", "1 schedule")
-		add(r.Runs != 1, "", grouped(r.Runs)+" schedules")
+		add(r.Runs != 1, "", humanize.Comma(int64(r.Runs))+" schedules")
 		add(x.CallsPerJob > 0, "", fmt.Sprintf("%.1f calls a job", x.CallsPerJob))
 		add(x.Useless, "escalated", "gets nothing done alone")
 		add(!x.Finished, "doubt", "search cut short")
 		return all
 	}
 	add(r.Verdict != check.Inconclusive, "", count(r.Effects, "effect", "effects"))
-	add(r.Runs > 1, "", grouped(r.Runs)+" runs")
+	add(r.Runs > 1, "", humanize.Comma(int64(r.Runs))+" runs")
 	add(r.Escalations > 0, "escalated", "escalated")
 	add(r.Failures > 0, "escalated", "gave up")
 	add(r.Chaos != nil && r.Chaos.Accepted != "", "", "accepted")
 	return all
-}
-
-func grouped(n int) string {
-	if n < 1000 {
-		return strconv.Itoa(n)
-	}
-	return fmt.Sprintf("%s,%03d", grouped(n/1000), n%1000)
 }
 
 // headline says what the exit code says.
@@ -201,18 +168,4 @@ func headline(results []Result) (check.Verdict, string) {
 		return check.Pass, fmt.Sprint("Violations in ", failed, of, ". Each is documented or accepted.")
 	}
 	return check.Pass, "No violation in " + count(len(results), "result", "results") + "."
-}
-
-type wordView struct{ Word, Meaning string }
-
-// usedWords takes its entries from the text report's legend, so that both say the same.
-func usedWords(results []Result) (words []wordView) {
-	var legend strings.Builder
-	Legend(&legend, results)
-	for entry := range strings.Lines(legend.String()) {
-		if word, meaning, ok := strings.Cut(strings.TrimSpace(entry), "  "); ok {
-			words = append(words, wordView{word, strings.TrimSpace(meaning)})
-		}
-	}
-	return words
 }

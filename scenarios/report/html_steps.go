@@ -173,10 +173,10 @@ func fold(steps []step) []step {
 			if idle(s.Event) {
 				continue
 			}
-			s.Text = Describe(s.Event)
+			s.Text = describe(s.Event)
 		case landed, undone:
 		default:
-			s.Text = Describe(s.Event)
+			s.Text = describe(s.Event)
 		}
 		s.Hidden = s.Text == ""
 

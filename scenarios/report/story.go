@@ -124,12 +124,13 @@ func (t *teller) tell(e history.Event) {
 }
 
 func (t *teller) called(e history.Event) {
-	text := Describe(e)
+	text := describe(e)
 	if e.Fault == "" && (e.Step == "store.get" || e.Step == provider.ListStep) {
 		if key := [2]string{e.Actor, text}; !t.polls[key] {
-			polls := t.polls
+			polls := t.polls // which add forgets
 			t.add(e.Actor, text)
-			t.polls, polls[key] = polls, true
+			polls[key] = true
+			t.polls = polls
 		}
 		return
 	}
@@ -165,8 +166,8 @@ func idle(e history.Event) bool {
 	return e.Fault == "" && e.Err == "" && (e.Step == "embedder.embed" || e.Step == "store.reschedule" || e.Step == "store.due")
 }
 
-// Describe says what an event's actor did, as the rest of a sentence.
-func Describe(e history.Event) string {
+// describe says what an event's actor did, as the rest of a sentence.
+func describe(e history.Event) string {
 	if e.Type != history.Called {
 		return happening(e)
 	}

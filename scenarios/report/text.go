@@ -16,14 +16,12 @@ const maxFindings = 5
 
 // Table writes scenarios down and subjects across, then what the words mean.
 func Table(w io.Writer, results []Result) {
-	var subjects, scenarios []string
+	subjects, _ := totals(results)
+	var scenarios []string
 	cells := map[[2]string]*Result{}
 	about := map[string]*Result{}
 	for i := range results {
 		r := &results[i]
-		if !slices.Contains(subjects, r.Subject) {
-			subjects = append(subjects, r.Subject)
-		}
 		if about[r.Scenario] == nil {
 			scenarios, about[r.Scenario] = append(scenarios, r.Scenario), r
 		}
@@ -37,19 +35,23 @@ func Table(w io.Writer, results []Result) {
 		}
 		fmt.Fprintln(table, strings.Join(columns, "\t"))
 	}
-	row(append([]string{"SCENARIO", "WHAT GOES WRONG"}, subjects...)...)
+	head := []string{"SCENARIO", "WHAT GOES WRONG"}
+	for _, subject := range subjects {
+		head = append(head, subject.Name)
+	}
+	row(head...)
 	for _, scenario := range scenarios {
 		columns := []string{scenario, about[scenario].Summary}
 		if about[scenario].BreaksBound {
 			columns[0] += " *"
 		}
 		for _, subject := range subjects {
-			columns = append(columns, cell(cells[[2]string{scenario, subject}]))
+			columns = append(columns, cell(cells[[2]string{scenario, subject.Name}]))
 		}
 		row(columns...)
 	}
 	_ = table.Flush()
-	Legend(w, results)
+	writeLegend(w, results)
 }
 
 func cell(r *Result) string {
@@ -72,13 +74,22 @@ func cell(r *Result) string {
 	return text
 }
 
-// Legend explains the words that these results use.
-func Legend(w io.Writer, results []Result) {
+func writeLegend(w io.Writer, results []Result) {
 	fmt.Fprintln(w)
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	for _, t := range legend(results) {
+		fmt.Fprintf(table, "  %s\t%s\n", t.Word, t.Meaning)
+	}
+	_ = table.Flush()
+}
+
+type term struct{ Word, Meaning string }
+
+// legend explains the words that these results use.
+func legend(results []Result) (terms []term) {
 	explain := func(word, meaning string, used func(Result) bool) {
 		if slices.ContainsFunc(results, used) {
-			fmt.Fprintf(table, "  %s\t%s\n", word, meaning)
+			terms = append(terms, term{word, meaning})
 		}
 	}
 	explain("effect", "a change that really happened, counted in the provider's ledger; a job asks for one", func(r Result) bool { return r.Exploration == nil })
@@ -89,7 +100,7 @@ func Legend(w io.Writer, results []Result) {
 	explain("gave up", "the subject recorded the job as failed", func(r Result) bool { return r.Failures > 0 })
 	explain("inconclusive", "the run proves nothing; the reason is below", func(r Result) bool { return r.Verdict == check.Inconclusive })
 	explain("*", "breaks a time bound that the protocol assumes, on purpose, to show what that costs", func(r Result) bool { return r.BreaksBound })
-	_ = table.Flush()
+	return terms
 }
 
 // Stories writes what happened in each result that did not pass, or in all of
@@ -100,95 +111,37 @@ func Stories(w io.Writer, results []Result, program string, all bool) {
 		if r.Verdict == check.Pass && r.Unexpected == "" && !all {
 			continue
 		}
-		say := func(format string, args ...any) { fmt.Fprintln(w, Printable(fmt.Sprintf(format, args...))) }
 		fmt.Fprintln(w)
 		if e := r.Exploration; e != nil && e.Failing > 0 {
-			say("%s, %s: FAIL in %d of %d schedules; the shortest:", r.Scenario, r.Subject, e.Failing, r.Runs)
+			say(w, "%s, %s: FAIL in %d of %d schedules; the shortest:", r.Scenario, r.Subject, e.Failing, r.Runs)
 		} else {
-			say("%s, %s: %s", r.Scenario, r.Subject, cell(r))
+			say(w, "%s, %s: %s", r.Scenario, r.Subject, cell(r))
 		}
 		for n, sentence := range r.Story {
-			say("  %2d. %s", n+1, sentence)
+			say(w, "  %2d. %s", n+1, sentence)
 		}
 		for _, f := range r.Findings[:min(len(r.Findings), maxFindings)] {
-			say("  %s: %s", f.Violation, f.Detail)
+			say(w, "  %s: %s", f.Violation, f.Detail)
 		}
 		if more := len(r.Findings) - maxFindings; more > 0 {
-			say("  and %s", count(more, "more finding", "more findings"))
+			say(w, "  and %s", count(more, "more finding", "more findings"))
 		}
 		for _, doubt := range r.Doubts {
-			say("  inconclusive: %s", doubt)
+			say(w, "  inconclusive: %s", doubt)
 		}
 		if r.Unexpected != "" {
-			say("  UNEXPECTED: %s", r.Unexpected)
+			say(w, "  UNEXPECTED: %s", r.Unexpected)
 		}
 		if r.Verdict == check.Fail && r.Replay != "" {
-			say("  %s replay '%s'", program, r.Replay)
+			say(w, "  %s replay '%s'", program, r.Replay)
 		}
 		if r.Exploration != nil {
 			for _, other := range r.Exploration.Examples {
 				if other.Replay != r.Replay {
-					say("  also %s: %s replay '%s'", other.Violation, program, other.Replay)
+					say(w, "  also %s: %s replay '%s'", other.Violation, program, other.Replay)
 				}
 			}
 		}
-	}
-}
-
-// Totals writes one line for each subject, and whether that was to be expected.
-func Totals(w io.Writer, results []Result) {
-	type total struct {
-		verdicts      map[check.Verdict]int
-		escalations   int
-		brokenBounds  int
-		notApplicable []check.Violation
-	}
-	var subjects []string
-	totals := map[string]*total{}
-	documented, unexpected := 0, 0
-	for i := range results {
-		r := &results[i]
-		if totals[r.Subject] == nil {
-			subjects, totals[r.Subject] = append(subjects, r.Subject), &total{verdicts: map[check.Verdict]int{}, notApplicable: check.Violations()}
-		}
-		t := totals[r.Subject]
-		t.verdicts[r.Verdict]++
-		t.escalations += r.Escalations
-		t.notApplicable = slices.DeleteFunc(t.notApplicable, func(v check.Violation) bool { return !slices.Contains(r.NotApplicable, v) })
-		if r.Verdict == check.Fail && r.BreaksBound {
-			t.brokenBounds++
-		}
-		if r.Documented {
-			documented++
-		}
-		if r.Unexpected != "" {
-			unexpected++
-		}
-	}
-
-	fmt.Fprintln(w)
-	for _, subject := range subjects {
-		t := totals[subject]
-		text := fmt.Sprintf("%s: %d pass, %d fail", subject, t.verdicts[check.Pass], t.verdicts[check.Fail])
-		if t.brokenBounds > 0 {
-			text += fmt.Sprintf(" (%d with a bound broken on purpose)", t.brokenBounds)
-		}
-		if n := t.verdicts[check.Inconclusive]; n > 0 {
-			text += fmt.Sprintf(", %d inconclusive", n)
-		}
-		if results[0].Exploration == nil {
-			text += "; " + count(t.escalations, "escalation", "escalations")
-		}
-		if len(t.notApplicable) > 0 && t.verdicts[check.Pass]+t.verdicts[check.Fail] > 0 {
-			text += "; not applicable: " + join(t.notApplicable, ", ")
-		}
-		fmt.Fprintln(w, Printable(text))
-	}
-	switch {
-	case unexpected > 0:
-		fmt.Fprintf(w, "Not as documented: %s, marked UNEXPECTED above.\n", count(unexpected, "result", "results"))
-	case documented == len(results) && ExitCode(results) == ExitOK:
-		fmt.Fprintln(w, "Every outcome is the documented one, the failures included.")
 	}
 }
 
@@ -198,6 +151,11 @@ func join(violations []check.Violation, separator string) string {
 		names[i] = string(v)
 	}
 	return strings.Join(names, separator)
+}
+
+// say writes one line, whatever its arguments hold.
+func say(w io.Writer, format string, args ...any) {
+	fmt.Fprintln(w, Printable(fmt.Sprintf(format, args...)))
 }
 
 // Printable keeps other people's text from moving the cursor or starting a line of its own.
