@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -60,7 +58,7 @@ Exit codes: 0 nothing to report, 1 a warning or an invalid file, 2 a critical fi
 	if err == nil {
 		return inv.exitCode
 	}
-	message := withoutPasswords(err.Error(), args)
+	message := dburl.RedactIn(err.Error(), args)
 	inv.note("%s", message)
 	if inv.json {
 		_ = printJSON(inv, struct { // standard error has it too
@@ -68,19 +66,6 @@ Exit codes: 0 nothing to report, 1 a warning or an invalid file, 2 a critical fi
 		}{message})
 	}
 	return exitError
-}
-
-// withoutPasswords redacts the URLs among args, which an error about a misplaced argument quotes.
-func withoutPasswords(message string, args []string) string {
-	for _, arg := range args {
-		if scheme := strings.Index(arg, "://"); scheme > 0 {
-			url := arg[strings.LastIndex(arg[:scheme], "=")+1:]
-			safe, quoted := dburl.Redact(url), strconv.Quote(url)
-			asPath := strings.Replace(url, "://", ":"+string(os.PathSeparator), 1)
-			message = strings.NewReplacer(url, safe, quoted[1:len(quoted)-1], safe, asPath, safe).Replace(message)
-		}
-	}
-	return message
 }
 
 // one requires a single argument, and names it if it is missing.

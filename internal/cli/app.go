@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/anchor-harness/anchor/internal/dburl"
 	"github.com/anchor-harness/anchor/internal/release"
 	"github.com/anchor-harness/anchor/internal/testdb"
 	"github.com/anchor-harness/anchor/scenarios/compare"
@@ -104,20 +105,7 @@ Exit codes: 0 as expected, 1 a violation, 2 a usage or set-up error, 3 inconclus
 		fmt.Fprintf(stderr, "%s: interrupted\n", a.Name)
 		return exitInterrupted
 	}
-	fmt.Fprintf(stderr, "%s: %s\n", a.Name, oneLine(err, args))
+	oneLine := strings.Join(strings.Fields(dburl.RedactIn(err.Error(), args)), " ")
+	fmt.Fprintf(stderr, "%s: %s\n", a.Name, report.Printable(oneLine))
 	return report.ExitUsage
-}
-
-// oneLine flattens an error, and hides the password of any URL that it quotes
-// from the arguments, as a parser's complaint about a stray argument does.
-func oneLine(err error, args []string) string {
-	text := err.Error()
-	for _, arg := range args {
-		if scheme := strings.Index(arg, "://"); scheme > 0 {
-			url := arg[strings.LastIndex(arg[:scheme], "=")+1:]
-			quoted := strings.Trim(fmt.Sprintf("%q", url), `"`)
-			text = strings.NewReplacer(url, testdb.Redact(url), quoted, testdb.Redact(url)).Replace(text)
-		}
-	}
-	return report.Printable(strings.Join(strings.Fields(text), " "))
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/anchor-harness/anchor/internal/testdb"
+	"github.com/anchor-harness/anchor/internal/dburl"
 	"github.com/anchor-harness/anchor/scenarios/subject"
 )
 
@@ -71,7 +71,7 @@ func containerEngine(db string) (engine string, ok bool) {
 
 func describeDatabase(target string) string {
 	if strings.Contains(target, "://") {
-		return testdb.Redact(target)
+		return dburl.Redact(target)
 	}
 	return "SQLite"
 }

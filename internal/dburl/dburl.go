@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -105,6 +107,20 @@ func Redact(target string) string {
 	return prefix + user + host + path + "?" + strings.Join(params, "&")
 }
 
+// RedactIn hides the password of each URL among args wherever the message repeats
+// it: as given, quoted by a complaint about a stray argument, or cleaned as a path.
+func RedactIn(message string, args []string) string {
+	for _, arg := range args {
+		if scheme := strings.Index(arg, "://"); scheme > 0 {
+			target := arg[strings.LastIndex(arg[:scheme], "=")+1:]
+			safe, quoted := Redact(target), strconv.Quote(target)
+			asPath := strings.Replace(target, "://", ":"+string(os.PathSeparator), 1)
+			message = strings.NewReplacer(target, safe, quoted[1:len(quoted)-1], safe, asPath, safe).Replace(message)
+		}
+	}
+	return message
+}
+
 // Parse reads a postgres:// URL. Its errors never hold the password.
 func Parse(target string) (*pgxpool.Config, error) {
 	const encode = "write / ? @ & % and space in a password as %2F %3F %40 %26 %25 and %20"
@@ -124,13 +140,13 @@ func Parse(target string) (*pgxpool.Config, error) {
 		return nil, errors.New("the database URL is malformed in or after its password: " + encode)
 	}
 	if config.ConnConfig.ConnectTimeout == 0 {
-		config.ConnConfig.ConnectTimeout = ConnectTimeout
+		config.ConnConfig.ConnectTimeout = connectTimeout
 	}
 	return config, nil
 }
 
-// ConnectTimeout applies to a URL that has no connect_timeout.
-const ConnectTimeout = 8 * time.Second
+// connectTimeout applies to a URL that has no connect_timeout.
+const connectTimeout = 8 * time.Second
 
 // WithParam returns the URL with a parameter that overrides any of the same name,
 // and the database in its path if the name is dbname.

@@ -71,7 +71,7 @@ func TestPasswordTypedAsItIsNeverShows(t *testing.T) {
 }
 
 func TestParseBoundsTheWaitForAConnection(t *testing.T) {
-	for target, want := range map[string]time.Duration{"postgres://h": dburl.ConnectTimeout, "postgres://h?connect_timeout=2": 2 * time.Second} {
+	for target, want := range map[string]time.Duration{"postgres://h": 8 * time.Second, "postgres://h?connect_timeout=2": 2 * time.Second} {
 		config, err := dburl.Parse(target)
 		require.NoError(t, err)
 		assert.Equal(t, want, config.ConnConfig.ConnectTimeout)
