@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
+	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"regexp"
@@ -59,26 +59,17 @@ func Send(target *url.URL, call Call) (*http.Response, error) {
 func Handle(handler http.Handler, call Call) *http.Response {
 	in := call.Clone(call.Context())
 	in.Body = io.NopCloser(bytes.NewReader(call.Payload))
-	w := recorder{header: http.Header{}, status: http.StatusOK}
-	handler.ServeHTTP(&w, in)
-	return Response(w.status, w.header, w.Bytes())
+	w := httptest.NewRecorder()
+	handler.ServeHTTP(w, in)
+	return Response(w.Code, w.Header(), w.Body.Bytes())
 }
-
-type recorder struct {
-	bytes.Buffer
-	header http.Header
-	status int
-}
-
-func (r *recorder) Header() http.Header    { return r.header }
-func (r *recorder) WriteHeader(status int) { r.status = status }
 
 // ReadWhole returns the reply's body, and leaves it to be read again.
 func ReadWhole(response *http.Response) ([]byte, error) {
-	body, err := io.ReadAll(io.LimitReader(response.Body, MaxBody+1))
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxBody+1))
 	response.Body.Close()
-	if len(body) > MaxBody {
-		return nil, fmt.Errorf("the reply is larger than %d MiB", MaxBody>>20)
+	if len(body) > maxBody {
+		return nil, fmt.Errorf("the reply is larger than %d MiB", maxBody>>20)
 	}
 	response.Body = io.NopCloser(bytes.NewReader(body))
 	return body, err
@@ -97,7 +88,7 @@ func (c Call) hasLiveKey() bool {
 		decoded, _ := url.QueryUnescape(encoded)
 		texts = append(texts, decoded)
 	}
-	for values := range maps.Values(c.Header) {
+	for _, values := range c.Header {
 		for _, value := range values {
 			_, credentials, _ := strings.Cut(value, " ")
 			basic, _ := base64.StdEncoding.DecodeString(strings.TrimSpace(credentials))

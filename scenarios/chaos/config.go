@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"net/netip"
 	"net/url"
 	"os"
@@ -17,8 +16,6 @@ import (
 	"time"
 
 	"github.com/pelletier/go-toml/v2"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/anchor-harness/anchor/faults"
 	"github.com/anchor-harness/anchor/scenarios/check"
@@ -102,27 +99,6 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// maxText is the most bytes in a configuration, a set-up file, a recording or the records.
-const maxText = 64 << 20
-
-// ReadText returns a file's text.
-func ReadText(name string) ([]byte, error) {
-	file, err := os.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(decoded(file), maxText+1))
-	if len(text) > maxText {
-		return nil, fmt.Errorf("%s is larger than %d MiB", name, maxText>>20)
-	}
-	return text, err
-}
-
-func decoded(r io.Reader) io.Reader {
-	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
-}
-
 // LoadConfig reads a configuration file. Its errors name the line or the key.
 func LoadConfig(name string) (Config, error) {
 	text, err := ReadText(name)
@@ -141,8 +117,14 @@ func LoadConfig(name string) (Config, error) {
 	return config, nil
 }
 
+// maxKeys bounds the time of the TOML parser, which grows with the square of a table's keys.
+const maxKeys = 2 * maxEffects
+
 func parseConfig(text []byte) (Config, error) {
 	var c Config
+	if bytes.Count(text, []byte("="))+bytes.Count(text, []byte("[")) > maxKeys {
+		return c, fmt.Errorf("it has more than %d keys and tables", maxKeys)
+	}
 	err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(&c)
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()

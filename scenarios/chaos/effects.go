@@ -2,10 +2,9 @@ package chaos
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
-	"fmt"
+	"hash/maphash"
 	"io"
 	"net/http"
 	"strconv"
@@ -61,14 +60,15 @@ func (a effectsAPI) create(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body) // it is in memory
 	fields := gjson.GetManyBytes(body, "job", "marker", "kind", "amount")
 	job := strings.TrimSpace(fields[0].String())
-	digest, err := digestJSON(body)
-	if err != nil || job == "" {
+	if !json.Valid(body) || job == "" {
 		writeError(w, http.StatusBadRequest, `the body must be JSON that names a job, as in {"job": "order-17"}`)
 		return
 	}
 	entry, err := a.provider.Act(r.Context(), provider.Request{
 		Job: job, Resource: job, Marker: fields[1].String(), Kind: cmp.Or(fields[2].String(), defaultKind),
-		Amount: fields[3].Int(), Name: amountText(fields[3]), Detail: digest, Key: r.Header.Get("Idempotency-Key"),
+		Amount: fields[3].Int(), Name: amountText(fields[3]), Key: r.Header.Get("Idempotency-Key"),
+		// The provider holds a known key to this too, as Stripe holds it to every parameter.
+		Detail: strconv.FormatUint(digest(gjson.ParseBytes(body), digestDepth), 16),
 	})
 	if err != nil {
 		writeFailure(w, err)
@@ -80,14 +80,29 @@ func (a effectsAPI) create(w http.ResponseWriter, r *http.Request) {
 	writeJSON(w, http.StatusCreated, newEffectJSON(entry))
 }
 
-// digestJSON is the same for equal values, whatever their spacing and the order of their fields.
-func digestJSON(text []byte) (string, error) {
-	var value any
-	if err := json.Unmarshal(text, &value); err != nil {
-		return "", err
+const digestDepth = 16
+
+var digestSeed = maphash.MakeSeed()
+
+// digest is the same for equal values, whatever their spacing and the order of their fields.
+// Each level reads its text again, so those past the given depth are taken as they are written.
+func digest(value gjson.Result, depth int) uint64 {
+	type part struct {
+		kind   gjson.Type
+		text   string
+		digest uint64
 	}
-	canonical, err := json.Marshal(value)
-	return fmt.Sprintf("%x", sha256.Sum256(canonical)), err
+	if value.Type != gjson.JSON || depth == 0 {
+		return maphash.Comparable(digestSeed, part{kind: value.Type, text: amountText(value)})
+	}
+	sum, inArray, place := uint64(value.Raw[0]), value.IsArray(), uint64(0)
+	for name, item := range value.ForEach {
+		if inArray {
+			place++
+		}
+		sum += maphash.Comparable(digestSeed, part{text: name.Str, digest: digest(item, depth-1) + place})
+	}
+	return sum
 }
 
 func sequence(id string) (int, bool) {

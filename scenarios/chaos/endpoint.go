@@ -1,15 +1,11 @@
 package chaos
 
 import (
-	"fmt"
-	"math/rand/v2"
-	"net"
 	"net/url"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 
 	"github.com/anchor-harness/anchor/faults"
 	"github.com/anchor-harness/anchor/faults/httpproxy"
@@ -143,25 +139,4 @@ func hiddenVariables() (names []string) {
 
 func isDatabaseVariable(name string) bool {
 	return slices.Contains([]string{"DATABASE_URL", "PGHOST", "PGHOSTADDR", "PGSERVICE"}, name)
-}
-
-// Servers' ports lie below those that systems give out by themselves, so that
-// no other run's socket takes one while its server is down.
-const lowestPort, portCount = 20000, 12000
-
-var (
-	portOffset = rand.Uint32N(portCount)
-	portsTaken atomic.Uint32
-)
-
-// freePort returns a loopback port for a server to listen on.
-func freePort() (port string, err error) {
-	for range portCount {
-		port = fmt.Sprint(lowestPort + (portOffset+portsTaken.Add(1))%portCount)
-		var listener net.Listener
-		if listener, err = net.Listen("tcp", "127.0.0.1:"+port); err == nil {
-			return port, listener.Close()
-		}
-	}
-	return "", err
 }

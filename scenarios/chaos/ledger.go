@@ -58,6 +58,9 @@ func (l *ledger) ask(request provider.Request, foreign bool) {
 
 func (l *ledger) act(request provider.Request, twist provider.Twist, foreign bool) (provider.Entry, error) {
 	l.ask(request, foreign)
+	if request.Kind == provider.DeleteUser {
+		l.Adopt(request.Name) // the command's kinds are only labels, and none may be refused
+	}
 	entry, err := l.Receive(request, twist)
 	if foreign && err == nil && !entry.Replayed {
 		l.mu.Lock()

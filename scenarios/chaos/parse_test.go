@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
 
 	"github.com/anchor-harness/anchor/faults"
 	"github.com/anchor-harness/anchor/faults/httpproxy"
@@ -109,6 +110,12 @@ func TestABadConfigurationNamesItsLineOrKey(t *testing.T) {
 	}
 }
 
+func TestAConfigurationWithTooManyKeysIsRefused(t *testing.T) {
+	t.Parallel()
+	_, err := loadText(t, strings.Repeat("a = 0\n", maxKeys+1))
+	assert.ErrorContains(t, err, "more than 20000 keys")
+}
+
 func FuzzConfig(f *testing.F) {
 	f.Add("[[upstream]]\nenv = 'A'\nurl = 'http://localhost'\neffects = ['POST /a/*']\nhosts = ['a.invalid']", "/a/b")
 	f.Fuzz(func(t *testing.T, text, path string) {
@@ -166,10 +173,41 @@ func TestTheEffectsAPI(t *testing.T) {
 	assert.Contains(t, do("GET", "/effects/ef_3", "", ""), "404")
 	assert.Contains(t, do("POST", "/refunds", "", ""), "404")
 
+	assert.Contains(t, do("POST", "/effects", "", `{"job": "c", "kind": "delete-user"}`), "201", "no kind has a meaning of its own here")
+
 	do = answerer(t, Provider{Log: "anonymous"})
 	do("POST", "/effects", "k", `{"job": "a", "marker": "m"}`)
 	assert.Contains(t, do("POST", "/effects", "k", `{"job": "a", "marker": "m"}`), "ef_2")
 	assert.NotContains(t, do("GET", "/effects", "", ""), `"m"`)
+}
+
+func TestABodyIsComparedByItsValue(t *testing.T) {
+	t.Parallel()
+	seen := map[uint64]string{}
+	for _, equals := range [][]string{
+		{`{"a":1,"b":{"c":"d","e":null}}`, ` { "b": {"e": null, "\u0063": "d"}, "a": 1e0 }`},
+		{`[1,2]`, `[1.0, 2]`}, {`[2,1]`}, {`["1",2]`}, {`[[1],2]`}, {`[]`}, {`{}`}, {`[null]`}, {`[""]`}, {`[false]`},
+		{`{"a":1,"b":2}`}, {`{"a":2,"b":1}`}, {`[9007199254740992]`}, {`[9007199254740993]`},
+		{strings.Repeat("[", 99) + "1" + strings.Repeat("]", 99)}, {strings.Repeat("[", 99) + "2" + strings.Repeat("]", 99)},
+	} {
+		want := digest(gjson.Parse(equals[0]), digestDepth)
+		assert.Empty(t, seen[want], equals[0])
+		seen[want] = equals[0]
+		assert.Equal(t, want, digest(gjson.Parse(equals[len(equals)-1]), digestDepth), equals)
+	}
+}
+
+func BenchmarkWideBody(b *testing.B) {
+	for _, items := range []int{10_000, 100_000} {
+		body := `{"job":"a","x":[` + strings.Repeat(`{"a":1},`, items) + `0]}`
+		b.Run(fmt.Sprint(items), func(b *testing.B) {
+			b.SetBytes(int64(len(body)))
+			b.ReportAllocs()
+			for b.Loop() {
+				digest(gjson.Parse(body), digestDepth)
+			}
+		})
+	}
 }
 
 func FuzzEffects(f *testing.F) {

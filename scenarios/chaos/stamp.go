@@ -2,8 +2,9 @@ package chaos
 
 import (
 	"crypto"
-	_ "crypto/md5"  //nolint:gosec // to know other programs' keys by
-	_ "crypto/sha1" //nolint:gosec // the same
+	// The hashes that programs make their keys with.
+	_ "crypto/md5"
+	_ "crypto/sha1"
 	_ "crypto/sha256"
 	"encoding/hex"
 	"io"

@@ -1,7 +1,7 @@
 package chaos
 
 import (
-	"crypto/md5" //nolint:gosec // as a program under test might
+	"crypto/md5"
 	"crypto/sha256"
 	"fmt"
 	"testing"
@@ -13,7 +13,7 @@ import (
 func TestStampsInKeys(t *testing.T) {
 	t.Parallel()
 	now := time.Date(2031, time.March, 4, 17, 26, 41, 0, time.UTC)
-	sum := md5.Sum([]byte("order-17:2031-03-04")) //nolint:gosec // as a program under test might
+	sum := md5.Sum([]byte("order-17:2031-03-04"))
 	for key, period := range map[string]time.Duration{
 		"refund-order-17":                        0,
 		"refund-2031-03-03":                      0,

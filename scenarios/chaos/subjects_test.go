@@ -3,10 +3,12 @@
 package chaos
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -18,6 +20,8 @@ const printRecords = `cat "$STATE_DIR"/*.job 2>/dev/null; true`
 var buildDir string
 
 func TestMain(m *testing.M) {
+	// Most of these tests wait for much of their time. The flag is parsed later, so it still wins.
+	must(0, flag.Set("test.parallel", fmt.Sprint(3*runtime.GOMAXPROCS(0))))
 	code := m.Run()
 	os.RemoveAll(buildDir)
 	os.Exit(code)

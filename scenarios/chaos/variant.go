@@ -74,6 +74,9 @@ func (s *search) repeat(ctx context.Context, plan faults.Plan, idle func()) (las
 		if err != nil || !s.tolerates(o) {
 			return o, append(earlier, last), err
 		}
+		if len(o.missed) > 0 {
+			s.remarks.add(untested, "another form of "+describe(plan)+", which never fired")
+		}
 		if o.Verdict != check.Pass && last.Verdict == check.Pass {
 			last, o = o, last // an accepted finding is still shown
 		}
