@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -189,29 +188,4 @@ func (d directory) outputs() (names []string) {
 
 func (d directory) outputName(run RunNumber, date string) string {
 	return fmt.Sprintf("%s/%s%s_%04d.md", d.layout.outputs, d.outputPrefix, date, run)
-}
-
-func (d directory) skills() Part[Skill] {
-	p := Part[Skill]{File: File{Path: skillsDir, State: Empty}}
-	err := fs.WalkDir(os.DirFS(d.root), skillsDir, func(name string, e fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			return err
-		case name == skillsDir && !e.IsDir():
-			return errors.New("not a directory")
-		case strings.HasPrefix(e.Name(), "_") || strings.HasPrefix(e.Name(), "."):
-			if e.IsDir() {
-				return fs.SkipDir
-			}
-		case !e.IsDir() && strings.EqualFold(path.Ext(name), ".md"):
-			p.Entries = append(p.Entries, parseSkill(d.read(name)))
-			p.State = Read
-		}
-		return nil
-	})
-	if err != nil {
-		p.fail(err)
-	}
-	p.Count = len(p.Entries)
-	return p
 }

@@ -198,8 +198,8 @@ func (l *Line) setText(s string) {
 	}
 }
 
-// IsDash reports whether r is any of the dashes that people type.
-func IsDash(r rune) bool { return r == '-' || r > 0x7f && (r == '−' || unicode.Is(unicode.Pd, r)) }
+// isDash reports whether r is any of the dashes that people type.
+func isDash(r rune) bool { return r == '-' || r > 0x7f && (r == '−' || unicode.Is(unicode.Pd, r)) }
 
 // Fold drops emphasis and code marks and makes every dash a hyphen, for matching.
 func Fold(s string) string {
@@ -207,7 +207,7 @@ func Fold(s string) string {
 		switch {
 		case r == '*' || r == '`' || r == '\u200b' || r == '\ufeff':
 			return -1
-		case IsDash(r):
+		case isDash(r):
 			return '-'
 		case r == '’':
 			return '\''

@@ -97,8 +97,8 @@ var (
 // Sentences splits text at sentence ends and line breaks.
 func Sentences(text string) []string { return split(sentenceEnd, text) }
 
-// Clauses splits text at the places where a negation stops applying.
-func Clauses(text string) []string { return split(clauseEnd, text) }
+// clauses splits text at the places where a negation stops applying.
+func clauses(text string) []string { return split(clauseEnd, text) }
 
 func split(at *regexp.Regexp, text string) (parts []string) {
 	start := 0
@@ -126,7 +126,7 @@ func IsNegator(word string) bool {
 
 // Affirmed returns the words of text that no negation earlier in their clause denies.
 func Affirmed(text string) (list []string) {
-	for _, clause := range Clauses(text) {
+	for _, clause := range clauses(text) {
 		all, denied := Split(clause), false
 		for i, w := range all {
 			switch {
