@@ -4,7 +4,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"strings"
 	"testing"
@@ -12,21 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/anchor-harness/anchor/internal/guidetest"
 	"github.com/anchor-harness/anchor/internal/testdb/dbtest"
 )
-
-func readProjectFile(t *testing.T, name string) string {
-	data, err := os.ReadFile(filepath.Join("..", "..", name))
-	require.NoError(t, err)
-	return string(data)
-}
-
-func blocks(page, language string) (list []string) {
-	for _, m := range regexp.MustCompile("(?s)```"+language+"\n(.*?)\n```").FindAllStringSubmatch(page, -1) {
-		list = append(list, m[1])
-	}
-	return list
-}
 
 // Each command of the guides must succeed, and print the lines that are shown below it.
 func TestTheGuides(t *testing.T) {
@@ -40,8 +27,8 @@ func TestTheGuides(t *testing.T) {
 	_, key := refunds(t, filepath.Join(dir, "app.db"))
 	env := append(os.Environ(), asMain+"=1", "KEY="+key.String(), "PATH="+bin+":"+os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0")
 
-	guides := readProjectFile(t, "docs/continuity.md") + readProjectFile(t, "docs/presence.md")
-	transcript := strings.ReplaceAll(strings.Join(blocks(guides, "console"), "\n"), "\\\n", "")
+	blocks := append(guidetest.Blocks(t, "docs/continuity.md", "console"), guidetest.Blocks(t, "docs/presence.md", "console")...)
+	transcript := strings.ReplaceAll(strings.Join(blocks, ""), "\\\n", "")
 	require.Contains(t, transcript, "$ anchor-continuity")
 	var output []byte
 	for line := range strings.SplitSeq(transcript, "\n") {
@@ -54,7 +41,7 @@ func TestTheGuides(t *testing.T) {
 			assert.Contains(t, string(output), line)
 		}
 	}
-	for _, code := range blocks(guides, "go") {
-		assert.Contains(t, readProjectFile(t, "presence/example_test.go"), strings.ReplaceAll(code, "\n", "\n\t"))
+	for _, code := range guidetest.Blocks(t, "docs/presence.md", "go") {
+		assert.Contains(t, guidetest.Read(t, "presence/example_test.go"), strings.ReplaceAll(strings.TrimSpace(code), "\n", "\n\t"))
 	}
 }

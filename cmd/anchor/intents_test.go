@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/anchor-harness/anchor/internal/testdb"
 	"github.com/anchor-harness/anchor/internal/testdb/dbtest"
 	"github.com/anchor-harness/anchor/protocol"
 	"github.com/anchor-harness/anchor/protocol/stores"
@@ -24,15 +23,13 @@ func TestAnOperatorSettlesEscalations(t *testing.T) {
 }
 
 func settleEscalations(t *testing.T, server string) {
-	scratch, err := testdb.NewScratch(t.Context(), server)
-	require.NoError(t, err)
-	defer func() { assert.NoError(t, scratch.Drop()) }()
-	db, err := stores.Open(t.Context(), scratch.Target)
+	target := dbtest.Scratch(t, server)
+	db, err := stores.Open(t.Context(), target)
 	require.NoError(t, err)
 	defer db.Close()
 	intents := func(code int, args ...string) *program {
 		t.Helper()
-		return anchor(t, code, append([]string{"intents", "--db", scratch.Target}, args...)...)
+		return anchor(t, code, append([]string{"intents", "--db", target}, args...)...)
 	}
 	assert.Contains(t, intents(0, "list").stdout.String(), "No escalated intents")
 

@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/anchor-harness/anchor/internal/testdb"
 	"github.com/anchor-harness/anchor/internal/testdb/dbtest"
 )
 
@@ -49,10 +48,8 @@ func TestCtrlCLeavesNoChildOrFile(t *testing.T) {
 func TestCtrlCLeavesNoSchema(t *testing.T) {
 	t.Parallel()
 	// A database of its own, so that no other test's schemas are counted.
-	scratch, err := testdb.NewDatabase(t.Context(), dbtest.Postgres(t))
-	require.NoError(t, err)
-	defer func() { assert.NoError(t, scratch.Drop()) }()
-	conn, err := pgx.Connect(t.Context(), scratch.Target)
+	target := dbtest.Database(t, dbtest.Postgres(t))
+	conn, err := pgx.Connect(t.Context(), target)
 	require.NoError(t, err)
 	defer conn.Close(t.Context())
 	schemas := func() (names []string) {
@@ -62,6 +59,6 @@ func TestCtrlCLeavesNoSchema(t *testing.T) {
 	}
 
 	before := schemas()
-	interrupt(t, scratch.Target)
+	interrupt(t, target)
 	assert.Equal(t, before, schemas())
 }
