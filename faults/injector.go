@@ -33,11 +33,17 @@ type lasting struct {
 
 // NewInjector returns an injector for one run, whose lasting faults go on for at most spell.
 func NewInjector(plan Plan, spell time.Duration) *Injector {
-	in := &Injector{aims: make([]aim, len(plan)), spell: spell}
-	for i, f := range plan {
-		in.aims[i].Fault = f
-	}
+	in := &Injector{spell: spell}
+	in.Reset(plan)
 	return in
+}
+
+// Reset begins another run, with another plan.
+func (in *Injector) Reset(plan Plan) {
+	*in = Injector{aims: in.aims[:0], spell: in.spell, lasting: in.lasting[:0]}
+	for _, f := range plan {
+		in.aims = append(in.aims, aim{Fault: f})
+	}
 }
 
 // Decide returns the fault that the actor's step meets at this time, or None.
@@ -62,8 +68,8 @@ func (in *Injector) Decide(actor string, step Step, now time.Duration) Kind {
 	if kind != None {
 		return kind
 	}
-	for _, l := range in.lasting {
-		if now < l.until && l.covers(actor, step) {
+	for i := range in.lasting {
+		if l := &in.lasting[i]; now < l.until && l.covers(actor, step) {
 			return l.kind
 		}
 	}

@@ -52,39 +52,45 @@ type Outcome struct {
 }
 
 // through makes one call under whatever fault it meets. The call itself sees
-// the fault too, for those that only it can make.
-func through[T any](gate Gate, step Step, call func(Kind) (T, Outcome, error)) (T, error) {
-	var zero T
+// the fault too, for those that only it can make. It stores its answer in reply,
+// which is cleared if the caller is to get an error.
+func through[T any](gate Gate, step Step, reply *T, call func(Kind) (Outcome, error)) error {
+	err := pass(gate, step, call)
+	if err != nil {
+		var zero T
+		*reply = zero
+	}
+	return err
+}
+
+func pass(gate Gate, step Step, call func(Kind) (Outcome, error)) error {
 	fault, err := gate.Enter(step)
 	if err != nil {
-		return zero, err
+		return err
 	}
 
-	var (
-		value   T
-		outcome Outcome
-	)
+	var outcome Outcome
 	switch fault {
 	case LoseRequest:
 		err, outcome.Unchanged = ErrNoReply, true
 	case Outage, ReadOnly:
 		err, outcome.Unchanged = ErrUnavailable, true
 	default:
-		if value, outcome, err = call(fault); err != nil {
+		if outcome, err = call(fault); err != nil {
 			outcome = Outcome{Err: err.Error(), Unchanged: errors.Is(err, protocol.ErrStale)}
 		}
 	}
 	if dead := gate.Leave(step, fault, outcome); dead != nil {
-		return zero, dead
+		return dead
 	}
 
 	switch {
 	case fault == LoseReply, fault == LoseReplies, fault == Delay:
-		return zero, ErrNoReply
+		return ErrNoReply
 	case fault == ErrorAfter && err == nil:
-		return zero, ErrAmbiguous
+		return ErrAmbiguous
 	}
-	return value, err
+	return err
 }
 
 var (
@@ -101,13 +107,13 @@ type ProviderSeam struct {
 }
 
 // Act implements [provider.API].
-func (s *ProviderSeam) Act(_ context.Context, request provider.Request) (provider.Entry, error) {
-	return through(s.Gate, actStep, func(fault Kind) (provider.Entry, Outcome, error) {
+func (s *ProviderSeam) Act(_ context.Context, request provider.Request) (entry provider.Entry, err error) {
+	err = through(s.Gate, actStep, &entry, func(fault Kind) (Outcome, error) {
 		twist := provider.Straight
 		switch fault {
 		case Delay:
 			s.Provider.Hold(request)
-			return provider.Entry{}, Outcome{}, nil
+			return Outcome{}, nil
 		case Refuse:
 			twist = provider.Refuse
 		case ErrorAfter:
@@ -117,29 +123,28 @@ func (s *ProviderSeam) Act(_ context.Context, request provider.Request) (provide
 		case Reverse:
 			twist = provider.ReverseLater
 		}
-		entry, err := s.Provider.Receive(request, twist)
+		entry, err = s.Provider.Receive(request, twist)
 		outcome := Outcome{Detail: entry.ID, Count: 1}
 		if entry.Replayed {
 			outcome.Count = 0
 		}
-		return entry, outcome, err
+		return outcome, err
 	})
+	return entry, err
 }
 
 // List implements [provider.API].
-func (s *ProviderSeam) List(_ context.Context, query provider.Query) (provider.Page, error) {
-	return through(s.Gate, listStep, func(Kind) (provider.Page, Outcome, error) {
-		page, err := s.Provider.List(query)
-		return page, Outcome{Count: len(page.Entries)}, err
+func (s *ProviderSeam) List(_ context.Context, query provider.Query) (page provider.Page, err error) {
+	err = through(s.Gate, listStep, &page, func(Kind) (Outcome, error) {
+		page, err = s.Provider.List(query)
+		return Outcome{Count: len(page.Entries)}, err
 	})
+	return page, err
 }
 
 // Cancel implements [provider.API].
 func (s *ProviderSeam) Cancel(_ context.Context, id string) error {
-	_, err := through(s.Gate, cancelStep, func(Kind) (struct{}, Outcome, error) {
-		return struct{}{}, Outcome{Detail: id}, s.Provider.Cancel(id)
-	})
-	return err
+	return pass(s.Gate, cancelStep, func(Kind) (Outcome, error) { return Outcome{Detail: id}, s.Provider.Cancel(id) })
 }
 
 // EmbedderSeam is an embedder as one actor reaches it.
@@ -149,9 +154,10 @@ type EmbedderSeam struct {
 }
 
 // Embed implements [protocol.Embedder].
-func (s *EmbedderSeam) Embed(ctx context.Context, text string) (protocol.Vector, error) {
-	return through(s.Gate, embedStep, func(Kind) (protocol.Vector, Outcome, error) {
-		vector, err := s.Embedder.Embed(ctx, text)
-		return vector, Outcome{}, err
+func (s *EmbedderSeam) Embed(ctx context.Context, text string) (vector protocol.Vector, err error) {
+	err = through(s.Gate, embedStep, &vector, func(Kind) (Outcome, error) {
+		vector, err = s.Embedder.Embed(ctx, text)
+		return Outcome{}, err
 	})
+	return vector, err
 }

@@ -16,7 +16,7 @@ type StoreSeam struct {
 }
 
 // Write implements [protocol.Store].
-func (s *StoreSeam) Write(ctx context.Context, w protocol.Write) (protocol.Intent, error) {
+func (s *StoreSeam) Write(ctx context.Context, w protocol.Write) (in protocol.Intent, err error) {
 	step := Step{Seam: Store, Name: "store.update", Writes: true, Holdable: w.Join == nil}
 	switch w.Event.Transition {
 	case protocol.TransitionClaimed:
@@ -27,22 +27,23 @@ func (s *StoreSeam) Write(ctx context.Context, w protocol.Write) (protocol.Inten
 	if w.Memory != nil {
 		step.Alias = "store.remember"
 	}
-	return through(s.Gate, step, func(fault Kind) (protocol.Intent, Outcome, error) {
+	err = through(s.Gate, step, &in, func(fault Kind) (Outcome, error) {
 		switch fault {
 		case Delay:
 			s.hold(ctx, step, w)
-			return protocol.Intent{}, Outcome{}, nil
+			return Outcome{}, nil
 		case RollBack:
 			// Join runs last, so the real transaction has made all its writes when it fails.
 			w.Join = func(context.Context, protocol.Tx) error { return ErrRolledBack }
 		}
-		in, err := s.Store.Write(ctx, w)
+		in, err = s.Store.Write(ctx, w)
 		outcome := Outcome{Detail: w.Event.Detail}
 		if w.Event.Transition == protocol.TransitionClaimed {
 			outcome = Outcome{Detail: string(w.Event.Ground), Count: w.Event.Attempt}
 		}
-		return in, outcome, err
+		return outcome, err
 	})
+	return in, err
 }
 
 func (s *StoreSeam) hold(ctx context.Context, step Step, w protocol.Write) {
@@ -50,19 +51,21 @@ func (s *StoreSeam) hold(ctx context.Context, step Step, w protocol.Write) {
 }
 
 // Get implements [protocol.Store].
-func (s *StoreSeam) Get(ctx context.Context, key protocol.Key) (protocol.Intent, error) {
-	return through(s.Gate, Step{Seam: Store, Name: "store.get"}, func(Kind) (protocol.Intent, Outcome, error) {
-		in, err := s.Store.Get(ctx, key)
-		return in, Outcome{Detail: string(in.Status)}, err
+func (s *StoreSeam) Get(ctx context.Context, key protocol.Key) (in protocol.Intent, err error) {
+	err = through(s.Gate, Step{Seam: Store, Name: "store.get"}, &in, func(Kind) (Outcome, error) {
+		in, err = s.Store.Get(ctx, key)
+		return Outcome{Detail: string(in.Status)}, err
 	})
+	return in, err
 }
 
 // Due implements [protocol.Store].
-func (s *StoreSeam) Due(ctx context.Context, kinds []string, limit int) ([]protocol.Intent, error) {
-	return through(s.Gate, Step{Seam: Store, Name: "store.due"}, func(Kind) ([]protocol.Intent, Outcome, error) {
-		due, err := s.Store.Due(ctx, kinds, limit)
-		return due, Outcome{Count: len(due)}, err
+func (s *StoreSeam) Due(ctx context.Context, kinds []string, limit int) (due []protocol.Intent, err error) {
+	err = through(s.Gate, Step{Seam: Store, Name: "store.due"}, &due, func(Kind) (Outcome, error) {
+		due, err = s.Store.Due(ctx, kinds, limit)
+		return Outcome{Count: len(due)}, err
 	})
+	return due, err
 }
 
 // Reschedule implements [protocol.Store].
@@ -117,12 +120,13 @@ func chore[T any](gate Gate, name string, call func() (T, error)) (T, error) {
 	return plain(gate, Step{Seam: Store, Name: name, Writes: true}, call)
 }
 
-func plain[T any](gate Gate, step Step, call func() (T, error)) (T, error) {
-	return through(gate, step, func(fault Kind) (value T, _ Outcome, err error) {
+func plain[T any](gate Gate, step Step, call func() (T, error)) (value T, err error) {
+	err = through(gate, step, &value, func(fault Kind) (Outcome, error) {
 		if fault == RollBack {
-			return value, Outcome{}, ErrRolledBack
+			return Outcome{}, ErrRolledBack
 		}
 		value, err = call()
-		return value, Outcome{Unchanged: true}, err
+		return Outcome{Unchanged: true}, err
 	})
+	return value, err
 }

@@ -21,7 +21,8 @@ type TablesSeam struct {
 func (s *TablesSeam) Transact(ctx context.Context, name string, fn func(subject.Tx) error) error {
 	step := Step{Seam: Store, Name: "store." + name, Writes: true, Holdable: true, Reruns: true}
 	for {
-		again, err := through(s.Gate, step, func(fault Kind) (bool, Outcome, error) {
+		var again bool
+		err := through(s.Gate, step, &again, func(fault Kind) (Outcome, error) {
 			watched := watchedTx{keep: fault == Delay}
 			err := s.Tables.Transact(ctx, name, func(tx subject.Tx) error {
 				watched.Tx, watched.calls = tx, nil
@@ -31,12 +32,13 @@ func (s *TablesSeam) Transact(ctx context.Context, name string, fn func(subject.
 				return undoing[fault]
 			})
 			if !errors.Is(err, errConflict) {
-				return false, Outcome{Unchanged: !watched.wrote}, err
+				return Outcome{Unchanged: !watched.wrote}, err
 			}
 			if fault == Delay {
 				s.Gate.Hold(step, func() { _ = s.Tables.Transact(context.WithoutCancel(ctx), name, watched.repeat) })
 			}
-			return fault == Conflict, Outcome{Unchanged: true}, nil
+			again = fault == Conflict
+			return Outcome{Unchanged: true}, nil
 		})
 		if !again {
 			return err

@@ -97,7 +97,7 @@ func (r *run) look(ctx context.Context) look {
 	}
 	ctx, cancel := r.Clock.WithTimeout(ctx, r.StepTimeout)
 	defer cancel()
-	found, err := r.steps.verify(ctx, &r.in)
+	found, err := r.steps.verify(ctx, r.call())
 	return look{finding: found, taken: true, err: err}
 }
 

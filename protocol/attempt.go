@@ -40,7 +40,7 @@ func (r *run) claim(ctx context.Context, ground Ground) (claim, error) {
 			attempt.Generation++
 		}
 	}
-	next.Attempts = append(slices.Clip(next.Attempts), attempt)
+	next.Attempts = slices.Concat(next.Attempts, []Attempt{attempt})
 	next.Status, next.Reason, next.Resend = StatusPending, "", false
 	return c, r.updateUnchanged(ctx, Write{
 		Intent: next,
@@ -61,7 +61,7 @@ func (r *run) send(ctx context.Context, c claim) error {
 	}
 
 	sendCtx, cancel := r.Clock.WithTimeout(ctx, left)
-	receipt, err := r.steps.execute(sendCtx, &r.in)
+	receipt, err := r.steps.execute(sendCtx, r.call())
 	cancel()
 	if r.cause = err; err != nil {
 		return r.end(ctx, c, endingOf(err))
@@ -89,13 +89,13 @@ func (r *run) holdBack(ctx context.Context, c claim, left time.Duration) string 
 
 func endingOf(err error) Attempt {
 	end := Attempt{Ending: EndingDoubt, Detail: storable(err.Error(), maxDetail)}
-	var refusal *Refusal
+	refusal, refused := errors.AsType[*Refusal](err)
 	switch {
 	case errors.Is(err, ErrStoredFailure):
 		end.Ending, end.KeySpent = EndingStoredError, true
 	case errors.Is(err, ErrExists):
 		end.Ending = EndingExists
-	case errors.As(err, &refusal):
+	case refused:
 		end.Ending, end.KeySpent = EndingRejected, refusal.Stored
 		if refusal.Temporary {
 			end.Ending, end.RetryAfter = EndingRefused, min(refusal.RetryAfter, maxDuration)

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"time"
 )
 
 var errBadResult = errors.New("the stored result does not fit the action")
@@ -14,11 +13,14 @@ var errBadResult = errors.New("the stored result does not fit the action")
 // steps is one intent's action with the types erased, so that the state machine
 // is not generic and a sweep can run every kind.
 type steps interface {
-	execute(ctx context.Context, in *Intent) (Receipt, error)
-	verify(ctx context.Context, in *Intent) (finding, error)
+	execute(ctx context.Context, call bareCall) (Receipt, error)
+	verify(ctx context.Context, call bareCall) (finding, error)
 	remember(Receipt) (Records, error)
 	vouch(Receipt) (Receipt, error)
 }
+
+// bareCall is a Call that lacks its request.
+type bareCall = Call[struct{}]
 
 // finding is Evidence with its effects as receipts.
 type finding struct {
@@ -28,44 +30,44 @@ type finding struct {
 }
 
 type binding[Req, Res any] struct {
-	action  *Action[Req, Res]
-	margin  time.Duration
+	*Operation[Req, Res]
 	request Req
 }
 
-func (op *Operation[Req, Res]) bind(in *Intent) (steps, error) { return op.bindTyped(in) }
+func (op *Operation[Req, Res]) bind(request json.RawMessage) (steps, error) {
+	return op.bindTyped(request)
+}
 
 // bindTyped decodes the stored request even for the caller that supplied it, so
 // that a first attempt sends just what a recovered one would.
-func (op *Operation[Req, Res]) bindTyped(in *Intent) (*binding[Req, Res], error) {
-	b := &binding[Req, Res]{action: &op.action, margin: op.policy.margin}
-	if err := json.Unmarshal(in.Request, &b.request); err != nil {
+func (op *Operation[Req, Res]) bindTyped(request json.RawMessage) (*binding[Req, Res], error) {
+	decoded, err := op.requests.decode(request)
+	if err != nil {
 		return nil, fmt.Errorf("decode the request: %w", err)
 	}
-	return b, nil
+	return &binding[Req, Res]{op, decoded}, nil
 }
 
-func (b *binding[Req, Res]) call(in *Intent) Call[Req] {
-	marker := in.Key.Marker()
-	return Call[Req]{
-		Key:         in.Key,
-		Request:     b.request,
-		Marker:      marker,
-		ProviderKey: providerKey(marker, in.lastAttempt().Generation),
-		Since:       in.CreatedAt.Add(-b.margin),
-	}
+// call is what the latest attempt is sent and verified with.
+func (r *run) call() bareCall {
+	marker, providerKey := r.in.Key.atProvider(r.in.lastAttempt().Generation)
+	return bareCall{Key: r.in.Key, Marker: marker, ProviderKey: providerKey, Since: r.in.CreatedAt.Add(-r.policy.margin)}
 }
 
-func (b *binding[Req, Res]) execute(ctx context.Context, in *Intent) (Receipt, error) {
-	effect, err := b.action.Execute(ctx, b.call(in))
+func (b *binding[Req, Res]) fill(c bareCall) Call[Req] {
+	return Call[Req]{Key: c.Key, Request: b.request, Marker: c.Marker, ProviderKey: c.ProviderKey, Since: c.Since}
+}
+
+func (b *binding[Req, Res]) execute(ctx context.Context, call bareCall) (Receipt, error) {
+	effect, err := b.action.Execute(ctx, b.fill(call))
 	if err != nil {
 		return Receipt{}, err
 	}
 	return receiptOf(effect, "the provider's reply"), nil
 }
 
-func (b *binding[Req, Res]) verify(ctx context.Context, in *Intent) (finding, error) {
-	evidence, err := b.action.Verify(ctx, b.call(in))
+func (b *binding[Req, Res]) verify(ctx context.Context, call bareCall) (finding, error) {
+	evidence, err := b.action.Verify(ctx, b.fill(call))
 	if err != nil {
 		return finding{}, err
 	}
@@ -77,7 +79,7 @@ func (b *binding[Req, Res]) verify(ctx context.Context, in *Intent) (finding, er
 }
 
 func (b *binding[Req, Res]) remember(receipt Receipt) (Records, error) {
-	effect, err := effectOf[Res](receipt)
+	effect, err := b.effectOf(receipt)
 	if err != nil || b.action.Remember == nil {
 		return Records{}, err
 	}
@@ -85,7 +87,7 @@ func (b *binding[Req, Res]) remember(receipt Receipt) (Records, error) {
 }
 
 func (b *binding[Req, Res]) vouch(receipt Receipt) (Receipt, error) {
-	effect, err := effectOf[Res](receipt)
+	effect, err := b.effectOf(receipt)
 	if err != nil || b.action.Vouch == nil {
 		return receipt, err
 	}
@@ -117,10 +119,10 @@ func receiptOf[Res any](effect Effect[Res], source string) Receipt {
 	}
 }
 
-func effectOf[Res any](r Receipt) (Effect[Res], error) {
-	effect := Effect[Res]{ID: r.ID, Evidence: r.Evidence, Order: r.Order, Revision: r.Revision, Provisional: r.Provisional, Reversed: r.Reversed}
+func (op *Operation[Req, Res]) effectOf(r Receipt) (effect Effect[Res], err error) {
+	effect = Effect[Res]{ID: r.ID, Evidence: r.Evidence, Order: r.Order, Revision: r.Revision, Provisional: r.Provisional, Reversed: r.Reversed}
 	if len(r.Result) > 0 {
-		if err := json.Unmarshal(r.Result, &effect.Result); err != nil {
+		if effect.Result, err = op.results.decode(r.Result); err != nil {
 			return effect, fmt.Errorf("%w: %w", errBadResult, err)
 		}
 	}

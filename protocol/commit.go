@@ -24,7 +24,7 @@ func (r *run) commit(ctx context.Context, news []Receipt) error {
 	if keepErr := r.insist(ctx, func(context.Context) (Write, error) { return r.buildReceipt(news, err) }); keepErr != nil {
 		err = fmt.Errorf("%w; storing the receipt failed too: %w", err, keepErr)
 	}
-	known, changed := r.policy.merge(r.in.Effects, slices.Concat(r.in.Receipts, news))
+	known, changed := r.effectsWith(news)
 	if !changed {
 		return nil // a write that was reported as failed has landed after all
 	}
@@ -32,8 +32,16 @@ func (r *run) commit(ctx context.Context, news []Receipt) error {
 	return fmt.Errorf("%w: %w", ErrUncommitted, err)
 }
 
+// effectsWith returns the committed effects, with the stored receipts and the news folded in.
+func (r *run) effectsWith(news []Receipt) (effects []Receipt, changed bool) {
+	if len(r.in.Receipts) > 0 {
+		news = slices.Concat(r.in.Receipts, news)
+	}
+	return r.policy.merge(r.in.Effects, news)
+}
+
 func (r *run) buildCommit(ctx context.Context, news []Receipt) (Write, error) {
-	effects, changed := r.policy.merge(r.in.Effects, slices.Concat(r.in.Receipts, news))
+	effects, changed := r.effectsWith(news)
 	if !changed && len(r.in.Receipts) == 0 {
 		return Write{}, errSettled
 	}

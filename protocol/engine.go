@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -52,7 +53,7 @@ type Engine struct {
 // kind is a registered action with its types erased.
 type kind struct {
 	policy *policy
-	bind   func(*Intent) (steps, error)
+	bind   func(request json.RawMessage) (steps, error)
 }
 
 // New returns an engine, or ErrInvalid.

@@ -166,7 +166,7 @@ func (in Intent) Verdict() Verdict {
 	}
 }
 
-func (in *Intent) lastAttempt() Attempt { return in.Attempts[len(in.Attempts)-1] }
+func (in *Intent) lastAttempt() *Attempt { return &in.Attempts[len(in.Attempts)-1] }
 
 func (in *Intent) inDoubt() bool { return slices.ContainsFunc(in.Attempts, Attempt.inDoubt) }
 

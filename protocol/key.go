@@ -53,8 +53,15 @@ func (k Key) String() string { return hex.EncodeToString(k[:]) }
 // Marker is the text by which the intent's effects are recognised at the
 // provider: 60 characters of [a-z0-9_], which also make a valid SQL name.
 func (k Key) Marker() string {
-	buf := append(make([]byte, 0, 64), markerPrefix...)
-	return string(markerEncoding.AppendEncode(buf, k[:]))
+	marker, _ := k.atProvider(0)
+	return marker
+}
+
+// atProvider returns the marker, and the idempotency key of this generation, which begins with it.
+func (k Key) atProvider(generation int) (marker, providerKey string) {
+	buf := markerEncoding.AppendEncode(append(make([]byte, 0, 64), markerPrefix...), k[:])
+	providerKey = string(strconv.AppendInt(append(buf, '-'), int64(generation), 10))
+	return providerKey[:len(buf)], providerKey
 }
 
 // MarshalText writes the key as [Key.String] does.
@@ -64,8 +71,4 @@ func (k Key) MarshalText() ([]byte, error) { return []byte(k.String()), nil }
 func (k *Key) UnmarshalText(text []byte) (err error) {
 	*k, err = ParseKey(string(text))
 	return err
-}
-
-func providerKey(marker string, generation int) string {
-	return marker + "-" + strconv.Itoa(generation)
 }

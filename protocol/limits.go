@@ -25,11 +25,13 @@ func checkName(what, name string, limit int) error {
 		return fmt.Errorf("%w: %s is empty", ErrInvalid, what)
 	case len(name) > limit:
 		return fmt.Errorf("%w: %s is %d bytes long, over the limit of %d", ErrInvalid, what, len(name), limit)
-	case !utf8.ValidString(name) || strings.Contains(name, "\x00"):
+	case !isText(name):
 		return fmt.Errorf("%w: %s %q is not UTF-8 text", ErrInvalid, what, name)
 	}
 	return nil
 }
+
+func isText(s string) bool { return utf8.ValidString(s) && !strings.Contains(s, "\x00") }
 
 func checkDuration(what string, d time.Duration) error {
 	if d < 0 || d > maxDuration {
@@ -43,6 +45,9 @@ func checkDuration(what string, d time.Duration) error {
 func storable(text string, limit int) string {
 	if len(text) > limit {
 		text = text[:limit] + "…"
+	}
+	if isText(text) {
+		return text
 	}
 	return strings.ToValidUTF8(strings.ReplaceAll(text, "\x00", "\uFFFD"), "\uFFFD")
 }

@@ -14,6 +14,9 @@ type Operation[Req, Res any] struct {
 	engine *Engine
 	action Action[Req, Res]
 	policy policy
+
+	requests *decoder[Req]
+	results  *decoder[Res]
 }
 
 // Result is what is known about an intent when a call returns.
@@ -31,7 +34,7 @@ func Register[Req, Res any](engine *Engine, action Action[Req, Res]) (*Operation
 	if err != nil {
 		return nil, fmt.Errorf("register %q: %w", action.Kind, err)
 	}
-	op := &Operation[Req, Res]{engine: engine, action: action, policy: policy}
+	op := &Operation[Req, Res]{engine: engine, action: action, policy: policy, requests: newDecoder[Req](), results: newDecoder[Res]()}
 	if err := engine.register(action.Kind, kind{policy: &op.policy, bind: op.bind}); err != nil {
 		return nil, err
 	}
@@ -56,7 +59,7 @@ func (op *Operation[Req, Res]) Do(ctx context.Context, scope, id string, request
 		return unknown, err
 	}
 	// Binding before the first write refuses a request that cannot be read back.
-	given, err := op.bindTyped(&in)
+	given, err := op.bindTyped(in.Request)
 	if err != nil {
 		return unknown, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
@@ -67,7 +70,7 @@ func (op *Operation[Req, Res]) Do(ctx context.Context, scope, id string, request
 		return unknown, fmt.Errorf("%w: store the intent: %w", ErrPending, err)
 	}
 	if !bytes.Equal(r.in.Request, in.Request) {
-		stored, err := op.bindTyped(&r.in)
+		stored, err := op.bindTyped(r.in.Request)
 		if err != nil || !op.same(stored.request, given.request) {
 			return unknown, fmt.Errorf("%w: %s %q in scope %q", ErrConflict, in.Kind, id, scope)
 		}
@@ -95,7 +98,7 @@ func (op *Operation[Req, Res]) Report(ctx context.Context, key Key, effect Effec
 		return r.in, fmt.Errorf("%w: a later attempt may still land; report this again", ErrPending)
 	}
 	var err error
-	if r.steps, err = op.bind(&r.in); err == nil {
+	if r.steps, err = op.bind(r.in.Request); err == nil {
 		err = r.commit(ctx, news)
 	}
 	return r.in, err
@@ -133,7 +136,7 @@ func (op *Operation[Req, Res]) result(r *run, cut error) (Result[Res], error) {
 	}
 	if len(known) > 0 {
 		first := max(0, slices.IndexFunc(known, func(e Receipt) bool { return !e.Reversed }))
-		effect, err := effectOf[Res](known[first])
+		effect, err := op.effectOf(known[first])
 		if err != nil && cut == nil {
 			return result, fmt.Errorf("%w: %w", ErrInvalid, err)
 		}

@@ -108,7 +108,7 @@ func (s *Swept) count(status Status, err error) {
 // sweep looks at one due intent and sets when it is due again.
 func (r *run) sweep(ctx context.Context, k kind) (rescheduled bool, err error) {
 	var due time.Time
-	if r.steps, err = k.bind(&r.in); err == nil {
+	if r.steps, err = k.bind(r.in.Request); err == nil {
 		due, err = r.revisit(ctx)
 	}
 	if next := r.policy.nextLook(&r.in); err != nil && (due.IsZero() || !due.After(r.in.ReadAt)) || due.After(next) {

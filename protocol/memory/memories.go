@@ -14,10 +14,10 @@ func (s *Store) Memory(ctx context.Context, key protocol.Key) (protocol.Memory, 
 	}
 	defer s.mu.Unlock()
 	r := s.records.find(key)
-	if r == nil || r.memory == nil {
+	if r == nil || r.memory.Vector == nil {
 		return protocol.Memory{}, protocol.ErrNotFound
 	}
-	return *r.memory, nil
+	return r.memory, nil
 }
 
 // Recall implements [protocol.Store]. It is exact.
@@ -31,7 +31,7 @@ func (s *Store) Recall(ctx context.Context, query protocol.Query) ([]protocol.Ma
 	defer s.mu.Unlock()
 	now, nearest := s.now(), rules.Nearest{Limit: query.Limit}
 	for _, r := range s.records.all() {
-		if m := r.memory; m != nil && m.Scope == query.Scope && m.Model == query.Model && !rules.Expired(m, now) {
+		if m := &r.memory; m.Vector != nil && m.Scope == query.Scope && m.Model == query.Model && !rules.Expired(m, now) {
 			nearest.Offer(protocol.Match{Memory: *m, Distance: rules.Distance(query.Vector, m.Vector)})
 		}
 	}
@@ -58,8 +58,8 @@ func (s *Store) Decay(ctx context.Context, limit int) (deleted int, err error) {
 	}
 	now := s.now()
 	for key, r := range s.records.all() {
-		if deleted < limit && r.memory != nil && rules.Expired(r.memory, now) && !held[key] {
-			r.memory = nil
+		if deleted < limit && rules.Expired(&r.memory, now) && !held[key] {
+			r.memory = protocol.Memory{}
 			deleted++
 		}
 	}

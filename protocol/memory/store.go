@@ -1,5 +1,5 @@
 // Package memory is a [protocol.Store] that lives and dies with its process. It is
-// for tests and for the explorer, which makes one for every schedule.
+// for tests and for the explorer, which empties one for every schedule.
 package memory
 
 import (
@@ -22,14 +22,23 @@ type Store struct {
 	// records is in order of creation, which is also the order of CreatedAt.
 	records   table[protocol.Key, record]
 	resources table[resourceName, resource]
+	events    []event
 }
 
 var _ protocol.Store = (*Store)(nil)
 
 type record struct {
-	intent  protocol.Intent
-	history []protocol.Event
-	memory  *protocol.Memory
+	intent protocol.Intent
+	// latest is the position of the newest event, from 1.
+	latest int
+	// memory has a nil Vector if there is none.
+	memory protocol.Memory
+}
+
+// event is a link in one intent's history.
+type event struct {
+	protocol.Event
+	previous int
 }
 
 // New returns an empty store that reads its time from now, or from the system if now is nil.
@@ -38,6 +47,14 @@ func New(now func() time.Time) *Store {
 		now = func() time.Time { return time.Now().UTC() }
 	}
 	return &Store{now: now}
+}
+
+// Reset empties the store, and keeps its buffers.
+func (s *Store) Reset() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.records, s.resources = s.records.emptied(), s.resources.emptied()
+	s.events = s.events[:0]
 }
 
 // lock takes the store's mutex, unless the caller has already left.
@@ -49,10 +66,9 @@ func (s *Store) lock(ctx context.Context) error {
 	return nil
 }
 
-func (r *record) readAt(now time.Time) protocol.Intent {
-	in := r.intent
-	in.ReadAt = now
-	return in
+func (r *record) readAt(now time.Time) *protocol.Intent {
+	r.intent.ReadAt = now
+	return &r.intent
 }
 
 // Get implements [protocol.Store].
@@ -65,7 +81,7 @@ func (s *Store) Get(ctx context.Context, key protocol.Key) (protocol.Intent, err
 	if r == nil {
 		return protocol.Intent{}, protocol.ErrNotFound
 	}
-	return r.readAt(s.now()), nil
+	return *r.readAt(s.now()), nil
 }
 
 // Due implements [protocol.Store].
@@ -81,7 +97,7 @@ func (s *Store) Due(ctx context.Context, kinds []string, limit int) ([]protocol.
 	var due []protocol.Intent
 	for _, r := range s.records.all() {
 		if in := &r.intent; !in.Due.IsZero() && !in.Due.After(now) && slices.Contains(kinds, in.Kind) {
-			due = append(due, r.readAt(now))
+			due = append(due, *r.readAt(now))
 		}
 	}
 	slices.SortStableFunc(due, func(a, b protocol.Intent) int { return a.Due.Compare(b.Due) })
@@ -124,7 +140,7 @@ func (s *Store) List(ctx context.Context, filter protocol.Filter) ([]protocol.In
 	for at += step; at >= 0 && at < len(rows) && len(page) < limit; at += step {
 		r := &rows[at].value
 		if selects(filter.Status, r.intent.Status) && selects(filter.Scope, r.intent.Scope) && selects(filter.Kind, r.intent.Kind) {
-			page = append(page, r.readAt(now))
+			page = append(page, *r.readAt(now))
 		}
 	}
 	return page, nil
@@ -156,7 +172,12 @@ func (s *Store) History(ctx context.Context, key protocol.Key) ([]protocol.Event
 	if r == nil {
 		return nil, protocol.ErrNotFound
 	}
-	return slices.Clone(r.history), nil
+	var history []protocol.Event
+	for at := r.latest; at > 0; at = s.events[at-1].previous {
+		history = append(history, s.events[at-1].Event)
+	}
+	slices.Reverse(history)
+	return history, nil
 }
 
 // State implements [protocol.Store].

@@ -17,6 +17,8 @@ type row[K comparable, V any] struct {
 	value V
 }
 
+func (t *table[K, V]) emptied() table[K, V] { return table[K, V]{rows: t.rows[:0]} }
+
 // position returns -1 if the key is missing.
 func (t *table[K, V]) position(key K) int {
 	if t.index != nil {

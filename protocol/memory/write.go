@@ -33,14 +33,12 @@ func (s *Store) Write(ctx context.Context, w protocol.Write) (protocol.Intent, e
 		return protocol.Intent{}, err
 	}
 
-	now, in := s.now(), w.Intent
+	now, in := s.now(), &w.Intent
 	if in.Version == 0 {
 		in.CreatedAt = s.creationTime(now)
 	}
 	r := s.records.ensure(in.Key)
-	if in.Version == 0 {
-		r.history = make([]protocol.Event, 0, 2) // a claim and a commit
-	} else {
+	if in.Version != 0 {
 		in.CreatedAt = r.intent.CreatedAt
 	}
 	in.Version++
@@ -50,7 +48,9 @@ func (s *Store) Write(ctx context.Context, w protocol.Write) (protocol.Intent, e
 		in.Due = in.Deadline
 	}
 	w.Event.Version, w.Event.At, w.Event.Status = in.Version, now, in.Status
-	r.intent, r.history = in, append(r.history, w.Event)
+	s.events = append(s.events, event{w.Event, r.latest})
+	r.intent = *in
+	r.latest = len(s.events)
 
 	for _, d := range w.Deltas {
 		s.resources.ensure(resourceName{in.Scope, d.Resource}).Total += d.Amount
@@ -61,12 +61,12 @@ func (s *Store) Write(ctx context.Context, w protocol.Write) (protocol.Intent, e
 		}
 	}
 	if m := w.Memory; m != nil {
-		r.memory = &protocol.Memory{Key: in.Key, Scope: in.Scope, Text: m.Text, Model: m.Model, Vector: m.Vector, CreatedAt: now}
+		r.memory = protocol.Memory{Key: in.Key, Scope: in.Scope, Text: m.Text, Model: m.Model, Vector: m.Vector, CreatedAt: now}
 		if m.TTL != 0 {
 			r.memory.ExpiresAt = now.Add(m.TTL)
 		}
 	}
-	return in, nil
+	return *in, nil
 }
 
 // admit does all that can fail before anything changes, so there is nothing to undo.

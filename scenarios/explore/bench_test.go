@@ -103,7 +103,8 @@ var (
 	vector, _ = protocol.Lexical{}.Embed(context.Background(), refund.Memory())
 )
 
-// bubble is one run with the same subject, store, provider, seams and checker.
+// bubble is one run with the same subject, store, provider, seams and checker. As
+// in the explorer, the records are read after each write, for the checker to see one regress.
 func bubble(t *rapid.T, scenario explore.Scenario) {
 	began := time.Now()
 	shared := &bubbleRun{began: began, injector: faults.NewInjector(rapid.SliceOfN(drawFault, 2, 2).Draw(t, "faults"), time.Second)}
@@ -115,24 +116,33 @@ func bubble(t *rapid.T, scenario explore.Scenario) {
 			Settings: subject.Settings{Declared: scenario.Declared, Timeout: explore.Timeout, Pause: explore.Pause},
 		}
 	}
+	plain := env(faults.OpenGate{})
+	shared.read = func() subject.Records {
+		records, err := s.Records(context.Background(), plain, []subject.Job{refund})
+		if err != nil {
+			t.Error(err)
+		}
+		return records
+	}
 	var workers sync.WaitGroup
 	for _, name := range []string{"worker-1", "worker-2"} {
 		jitter := time.Duration(rapid.IntRange(0, 3).Draw(t, "jitter"))
 		workers.Go(func() {
-			for {
-				if _, err := s.Handle(context.Background(), env(&bubbleGate{bubbleRun: shared, name: name, jitter: jitter}), refund); err == nil {
+			gate := &bubbleGate{bubbleRun: shared, name: name, jitter: jitter}
+			for own := env(gate); ; gate.dead = false {
+				if _, err := s.Handle(context.Background(), own, refund); err == nil {
 					return
 				}
 			}
 		})
 	}
-	for calm := false; !calm; time.Sleep(3 * explore.Timeout) {
-		calm = time.Since(began) >= 6*explore.Timeout
-		_ = s.Background[0].Run(context.Background(), env(&bubbleGate{bubbleRun: shared, name: "sweeper"}))
+	sweeper := &bubbleGate{bubbleRun: shared, name: "sweeper"}
+	for calm, own := false, env(sweeper); !calm; time.Sleep(3 * explore.Timeout) {
+		calm, sweeper.dead = time.Since(began) >= 6*explore.Timeout, false
+		_ = s.Background[0].Run(context.Background(), own)
 	}
 	workers.Wait()
-	records, err := s.Records(context.Background(), env(faults.OpenGate{}), []subject.Job{refund})
-	require.NoError(t, err)
+	records := shared.read()
 	run := check.Run{Jobs: []subject.Job{refund}, History: append(shared.history, history.Event{Type: history.Calm}), Ledger: p.Ledger(), Records: records}
 	if j := check.Judge(run); j.Verdict != check.Pass {
 		t.Fatal(j)
@@ -144,6 +154,7 @@ type bubbleRun struct {
 	mu       sync.Mutex
 	injector *faults.Injector
 	history  history.History
+	read     func() subject.Records
 }
 
 // bubbleGate orders the workers in the only way that a bubble offers: by sleeping.
@@ -166,9 +177,12 @@ func (g *bubbleGate) Enter(step faults.Step) (faults.Kind, error) {
 	return fault, g.dieIf(fault == faults.KillBefore)
 }
 
-func (g *bubbleGate) Leave(step faults.Step, fault faults.Kind, _ faults.Outcome) error {
+func (g *bubbleGate) Leave(step faults.Step, fault faults.Kind, outcome faults.Outcome) error {
 	g.mu.Lock()
 	g.history = append(g.history, history.Event{Type: history.Called, Actor: g.name, Step: step.Name, Fault: string(fault)})
+	if step.Seam == faults.Store && step.Writes && !outcome.Unchanged {
+		g.history = append(g.history, history.Event{Type: history.Observed, Job: refund.ID, Status: g.read().Jobs[0].Status})
+	}
 	g.mu.Unlock()
 	if fault == faults.FreezeAfter {
 		time.Sleep(6 * explore.Timeout)

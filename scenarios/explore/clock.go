@@ -12,25 +12,37 @@ var epoch = time.Date(2001, 1, 1, 0, 0, 0, 0, time.UTC)
 // clock is virtual time. Steps take none; it moves only when every actor waits.
 type clock struct {
 	now time.Duration
+	// date is now as a time.
+	date time.Time
 	// watched holds the open contexts that somebody wants to hear the end of.
 	watched []*timeout
+	// made holds this run's contexts, and past its length those of earlier runs, for reuse.
+	made []*timeout
 }
 
+func (c *clock) reset() { *c = clock{date: epoch, watched: c.watched[:0], made: c.made[:0]} }
+
 // Now implements [protocol.Clock].
-func (c *clock) Now() time.Time { return epoch.Add(c.now) }
+func (c *clock) Now() time.Time { return c.date }
 
 // WithTimeout implements [protocol.Clock].
 func (c *clock) WithTimeout(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc) {
-	t := &timeout{Context: ctx, clock: c, at: c.now + min(d, never-c.now)}
+	c.made = slices.Grow(c.made, 1)[:len(c.made)+1]
+	t := c.made[len(c.made)-1]
+	if t == nil || t.done != nil { // whoever asked for Done may still hold it
+		t = &timeout{clock: c}
+		t.stop, c.made[len(c.made)-1] = t.cancel, t
+	}
+	t.Context, t.at, t.err = ctx, c.now+min(d, never-c.now), nil
 	if parent, ok := ctx.(*timeout); ok {
 		t.at = min(t.at, parent.at)
 	}
-	return t, t.cancel
+	return t, t.stop
 }
 
 func (c *clock) advance(to time.Duration) {
 	if to > c.now {
-		c.now = to
+		c.now, c.date = to, epoch.Add(to)
 		c.notify()
 	}
 }
@@ -58,6 +70,7 @@ type timeout struct {
 	err   error
 	done  chan struct{}
 	after []func()
+	stop  context.CancelFunc
 }
 
 func (t *timeout) Deadline() (time.Time, bool) { return epoch.Add(t.at), true }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/anchor-harness/anchor/faults"
@@ -25,7 +26,9 @@ const (
 	maxDepartures = 24
 )
 
-const ballast = 32 << 20
+// ballast is held during a search, which keeps so little that the collector would
+// otherwise run hundreds of times a second.
+var ballast = sync.Pool{New: func() any { return new([32 << 20]byte) }}
 
 // Bounds say which schedules a search covers. Each is an upper limit.
 type Bounds = report.Bounds
@@ -132,9 +135,7 @@ func Run(ctx context.Context, subjects []subject.Subject, scenarios []Scenario, 
 		defer cancel()
 	}
 
-	// A search keeps almost nothing, so the collector would otherwise run hundreds
-	// of times a second. These pages are never touched, and cost no memory.
-	defer runtime.KeepAlive(make([]byte, ballast))
+	defer ballast.Put(ballast.Get())
 
 	results := make([]report.Result, len(scenarios)*len(subjects))
 	schedules := 0

@@ -96,9 +96,10 @@ func (a *actor) sendsLate() bool { return a.scenario.SendsLate || a.scenario.Dec
 
 // decide is the two choices before a step: who goes next, and what goes wrong.
 func (a *actor) decide(step faults.Step) faults.Kind {
+	hash := maphash.String(traceSeed, step.Name)
 	for !a.chosen {
-		a.mark(point{step: step, turn: true})
-		target := a.preemptor(step)
+		a.mark(&step, hash, true)
+		target := a.preemptor(step.Name)
 		if target == nil {
 			break
 		}
@@ -109,7 +110,7 @@ func (a *actor) decide(step faults.Step) faults.Kind {
 	}
 	a.chosen = false
 
-	a.mark(point{step: step})
+	a.mark(&step, hash, false)
 	fired := a.injector.Fired()
 	fault := a.injector.Decide(a.name, step, a.now)
 	if a.injector.Fired() > fired {
@@ -124,10 +125,10 @@ func (a *actor) decide(step faults.Step) faults.Kind {
 }
 
 // preemptor returns the actor that the schedule lets go before this step, or nil.
-func (a *actor) preemptor(step faults.Step) (target *actor) {
+func (a *actor) preemptor(step string) (target *actor) {
 	for i := range a.aims {
 		p := &a.aims[i]
-		if p.done || p.actor != a.name || p.step != step.Name {
+		if p.done || p.actor != a.name || p.step != step {
 			continue
 		}
 		if p.seen++; p.seen != p.skip+1 || target != nil {
@@ -142,12 +143,16 @@ func (a *actor) preemptor(step faults.Step) (target *actor) {
 	return target
 }
 
-func (a *actor) mark(p point) {
-	a.trace = (a.trace+uint64(a.index)+uint64(a.now))*0x9e3779b97f4a7c15 ^ maphash.String(traceSeed, p.step.Name)
-	if !a.mapping {
-		return
+// mark adds a choice to the trace, given the hash of its step's name.
+func (a *actor) mark(step *faults.Step, hash uint64, turn bool) {
+	a.trace = (a.trace+uint64(a.index)+uint64(a.now))*0x9e3779b97f4a7c15 ^ hash
+	if a.mapping {
+		a.addPoint(step, turn)
 	}
-	p.actor, p.life, p.at, p.trace, p.changes = a.index, a.starts, a.now, a.trace, a.changes
+}
+
+func (a *actor) addPoint(step *faults.Step, turn bool) {
+	p := point{step: *step, turn: turn, actor: a.index, life: a.starts, at: a.now, trace: a.trace, changes: a.changes}
 	for i, other := range a.actors {
 		if p.turn && other.available() {
 			p.others |= 1 << i

@@ -37,6 +37,8 @@ type world struct {
 	outlast  time.Duration
 	allJobs  []subject.Job
 	embedder cachedEmbedder
+	provider *provider.Provider
+	injector *faults.Injector
 	// storage returns an empty store and empty tables.
 	storage func() (protocol.Store, subject.Tables)
 
@@ -60,11 +62,9 @@ type world struct {
 
 // run is the state of the schedule in play.
 type run struct {
-	jobs     []subject.Job
-	actors   []*actor
-	provider *provider.Provider
-	injector *faults.Injector
-	aims     []aim
+	jobs   []subject.Job
+	actors []*actor
+	aims   []aim
 	// favoured is the actor that a preemption has chosen to go next.
 	favoured *actor
 	queued   int
@@ -95,7 +95,12 @@ type aim struct {
 
 func newWorld(s *subject.Subject, scenario *Scenario, seed uint64) *world {
 	w := &world{subject: s, scenario: scenario, seed: seed, outlast: scenario.outlast(), allJobs: scenario.jobs(maxWorkers)}
-	w.storage = func() (protocol.Store, subject.Tables) { return memory.New(w.Now), &tables.Memory{} }
+	w.provider, w.injector = provider.New(scenario.Actual, func() time.Duration { return w.now }), faults.NewInjector(nil, w.outlast)
+	store := memory.New(w.Now)
+	w.storage = func() (protocol.Store, subject.Tables) {
+		store.Reset()
+		return store, &tables.Memory{}
+	}
 	w.plain = subject.Env{
 		Provider: provider.Unreachable{},
 		Embedder: &w.embedder,
@@ -141,13 +146,13 @@ func (w *world) play(s schedule, mapping bool) (check.Run, error) {
 }
 
 func (w *world) begin(s schedule, mapping bool) {
-	w.clock = clock{watched: w.watched[:0]}
+	w.reset()
+	w.provider.Reset()
+	w.injector.Reset(s.faults)
 	w.run = run{
-		jobs:     w.allJobs[:s.jobs:s.jobs],
-		provider: provider.New(w.scenario.Actual, func() time.Duration { return w.now }),
-		injector: faults.NewInjector(s.faults, w.outlast),
-		mapping:  mapping,
-		actors:   w.actors[:0], aims: w.aims[:0], history: w.history[:0], seen: w.seen[:0], points: w.points[:0],
+		jobs:    w.allJobs[:s.jobs:s.jobs],
+		mapping: mapping,
+		actors:  w.actors[:0], aims: w.aims[:0], history: w.history[:0], seen: w.seen[:0], points: w.points[:0],
 	}
 	for _, p := range s.preemptions {
 		w.aims = append(w.aims, aim{preemption: p})
@@ -194,8 +199,11 @@ func (w *world) over(next *actor) bool {
 	if next == nil {
 		return true
 	}
+	if next.wake <= w.now || !w.settled() {
+		return false
+	}
 	end := max(w.calmSince+w.outlast, w.provider.QuietAt())
-	return next.wake > w.now && w.settled() && !slices.ContainsFunc(w.actors, func(a *actor) bool {
+	return !slices.ContainsFunc(w.actors, func(a *actor) bool {
 		return a.state != ended && (!a.resting() || a.began < end || a.changesBefore != w.changes || a.failures > 0)
 	})
 }

@@ -28,7 +28,8 @@ type Provider struct {
 
 	mu      sync.Mutex
 	ledger  []Effect
-	keys    map[string]keyed
+	answers []keyed
+	keys    map[string]int // positions in answers
 	names   map[string]int
 	totals  map[string]int64
 	pending []scheduled // by time
@@ -50,6 +51,16 @@ type scheduled struct {
 // New returns a provider with an empty ledger. now gives the time since the run began.
 func New(traits Traits, now func() time.Duration) *Provider {
 	return &Provider{traits: traits, now: now}
+}
+
+// Reset makes the provider as it was when new, and keeps its buffers.
+func (p *Provider) Reset() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.ledger, p.pending, p.answers = p.ledger[:0], p.pending[:0], p.answers[:0]
+	clear(p.keys)
+	clear(p.names)
+	clear(p.totals)
 }
 
 // Receive handles a request.
@@ -187,8 +198,8 @@ func (p *Provider) schedule(at time.Duration, do func(time.Duration)) {
 
 func (p *Provider) receive(request Request, twist Twist, now time.Duration) (Entry, error) {
 	useKey := request.Key != "" && p.traits.KeyLifetime > 0
-	if first, ok := p.keys[request.Key]; ok && now-first.at < p.traits.KeyLifetime {
-		return first.replay(request)
+	if i, ok := p.keys[request.Key]; ok && now-p.answers[i].at < p.traits.KeyLifetime {
+		return p.answers[i].replay(request)
 	}
 
 	var (
@@ -234,9 +245,9 @@ func (p *Provider) keep(keep bool, answer keyed) {
 		return
 	}
 	if p.keys == nil {
-		p.keys = map[string]keyed{}
+		p.keys = map[string]int{}
 	}
-	p.keys[answer.request.Key] = answer
+	p.keys[answer.request.Key], p.answers = len(p.answers), append(p.answers, answer)
 }
 
 func (k keyed) replay(request Request) (Entry, error) {
