@@ -114,7 +114,8 @@ func (p *sqlitePlan) derived(name string, parent int) bool {
 	if at := slices.IndexFunc(path, func(above string) bool { return above == streamed || above == stored }); at >= 0 {
 		return slices.Contains(path[at:], "RECURSIVE STEP")
 	}
-	return name == "CONSTANT ROW" || p.details[stored] || p.lines[sqliteLine{parent, streamed}]
+	// json_each reads its argument.
+	return name == "CONSTANT ROW" || strings.HasPrefix(name, "json_each VIRTUAL TABLE ") || p.details[stored] || p.lines[sqliteLine{parent, streamed}]
 }
 
 // onlyNotNull recognises IS NOT NULL, which reads the whole index but is printed as a range.

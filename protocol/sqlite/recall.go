@@ -1,9 +1,11 @@
 package sqlite
 
 import (
+	"bytes"
 	"context"
 	"database/sql"
 	"encoding/binary"
+	"encoding/hex"
 	"fmt"
 	"math"
 	"slices"
@@ -16,7 +18,9 @@ import (
 const (
 	unexpired      = `(expires_at IS NULL OR expires_at > :now)`
 	selectSketches = `SELECT key, sketch FROM anchor_memories WHERE scope = $1 AND model = $2 AND ` + unexpired
-	selectVector   = `SELECT ` + sqlstore.MatchColumns + `, embedding FROM anchor_memories WHERE key = $1 AND model = $2 AND ` + unexpired
+	// $1 is a JSON array of keys in hexadecimal.
+	selectVectors = `SELECT ` + sqlstore.MatchColumns + `, embedding FROM anchor_memories
+		WHERE key IN (SELECT unhex(value) FROM json_each($1)) AND model = $2 AND ` + unexpired
 )
 
 // Recall implements [protocol.Store].
@@ -49,10 +53,11 @@ func (s *Store) shortlist(ctx context.Context, query protocol.Query, sketch *sql
 }
 
 func (s *Store) measure(ctx context.Context, query protocol.Query, keys [][]byte) ([]protocol.Match, error) {
-	calls := make([]sqlstore.Call, len(keys))
-	for i, key := range keys {
-		calls[i] = sqlstore.Call{SQL: selectVector, Args: []any{key, query.Model}}
+	list := []byte("[")
+	for _, key := range keys {
+		list = append(hex.AppendEncode(append(list, '"'), key), '"', ',')
 	}
+	list = append(bytes.TrimSuffix(list, []byte(",")), ']')
 	var raw sql.RawBytes
 	vector := make(protocol.Vector, protocol.Dimensions)
 	return sqlstore.Collect(ctx, s.shared, func(row protocol.Row) (protocol.Match, error) {
@@ -62,7 +67,7 @@ func (s *Store) measure(ctx context.Context, query protocol.Query, keys [][]byte
 		}
 		match.Distance = rules.Distance(query.Vector, vector)
 		return match, err
-	}, calls...)
+	}, sqlstore.Call{SQL: selectVectors, Args: []any{string(list), query.Model}})
 }
 
 // A vector is stored as little-endian float32 values.
