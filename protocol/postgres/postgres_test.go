@@ -160,7 +160,10 @@ func TestErrorAtCommitIsRetriedOnlyIfItProvesARollback(t *testing.T) {
 func TestJoinThatEndsTheTransactionIsAnError(t *testing.T) {
 	store, _ := borrow(t, dbtest.Scratch(t, dbtest.Postgres(t)), nil)
 	w := remembering("a")
-	w.Join = func(ctx context.Context, tx protocol.Tx) error { _, err := tx.Exec(ctx, "ROLLBACK"); return err }
+	w.Join = func(ctx context.Context, tx protocol.Tx) error {
+		_, err := tx.Exec(ctx, "/* hidden */ ROLLBACK")
+		return err
+	}
 	_, err := store.Write(t.Context(), w)
 	assert.ErrorContains(t, err, "ended by the SQL that joined it")
 }

@@ -44,3 +44,23 @@ func TestAStatementInsideAQueryIsRefusedOnEveryEngine(t *testing.T) {
 		}
 	})
 }
+
+func TestAStatementThatEndsTheTransactionIsRefused(t *testing.T) {
+	enginetest.Each(t, func(t *testing.T, server string) {
+		db := enginetest.Open(t, dbtest.Scratch(t, server))
+		carelessly := func(statements ...string) error {
+			return db.Transact(t.Context(), func(ctx context.Context, tx protocol.Tx) error {
+				for _, sql := range statements {
+					_, _ = tx.Exec(ctx, sql)
+				}
+				return nil
+			})
+		}
+		const insert = `INSERT INTO once VALUES (1)`
+		require.NoError(t, carelessly(`CREATE TABLE once (n INT8 PRIMARY KEY)`))
+		for _, end := range []string{"ROLLBACK", "\n commit;", "End"} {
+			require.ErrorContains(t, carelessly(end, insert), "may not end the transaction")
+		}
+		require.NoError(t, carelessly("SAVEPOINT s", insert, "ROLLBACK TO s", insert), "no earlier insert may stand")
+	})
+}
