@@ -33,6 +33,8 @@ var protocolGuards = []mutation.Mutant{
 
 	inProtocol("execute/the caller's request, not the stored one", "TestTheStoredRequestIsSentAndHoldsNoSecret",
 		"operation.go", "r.steps = stored", "_ = stored"),
+	inProtocol("execute/a request shared with a caller that changed it", "TestADecodedValueSharesNothingWithTheNext",
+		"decoder.go", "err == nil && d.shareable", "err == nil"),
 	inProtocol("execute/deadline timed from after the claim", "TestExecuteGetsWhatIsLeftSinceBeforeTheClaim",
 		"attempt.go", "r.policy.timeout - r.since(c.started)", "r.policy.timeout"),
 	inProtocol("execute/sent past its deadline", "TestAnAttemptThatExpiresUnsentIsARefusal",

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -28,7 +29,7 @@ func (d *driver) bind(arg any) any {
 			return vectorText(arg)
 		}
 		if d.vectorsOID != 0 {
-			return d.vectorArray([]protocol.Vector{arg})
+			return vectorArray{arg}
 		}
 		return []float32(arg)
 	case sqlstore.Sketch:
@@ -45,26 +46,26 @@ func (d *driver) bind(arg any) any {
 func (d *driver) bindArray(array sqlstore.Array) any {
 	switch array.Type {
 	case sqlstore.Bytes:
-		return convert(array.Values, same[[]byte])
+		return convert(array, same[[]byte])
 	case sqlstore.Text:
-		return convert(array.Values, same[string])
+		return convert(array, same[string])
 	case sqlstore.Integer:
-		return convert(array.Values, same[int64])
+		return convert(array, same[int64])
 	case sqlstore.Time:
-		return convert(array.Values, timestamp)
+		return convert(array, timestamp)
 	case sqlstore.Interval:
-		return convert(array.Values, interval)
+		return convert(array, interval)
 	case sqlstore.Bits:
-		return convert(array.Values, bitString)
+		return convert(array, bitString)
 	default:
-		return d.vectorArray(convert(array.Values, same[protocol.Vector]))
+		return vectorArray(convert(array, same[protocol.Vector]))
 	}
 }
 
-func convert[From, To any](values []any, to func(From) To) []To {
-	converted := make([]To, len(values))
-	for i, value := range values {
-		converted[i] = to(value.(From))
+func convert[From, To any](array sqlstore.Array, to func(From) To) pgtype.FlatArray[To] {
+	converted := make([]To, len(array.Rows))
+	for i, row := range array.Rows {
+		converted[i] = to(row[array.Column].(From))
 	}
 	return converted
 }
@@ -83,29 +84,45 @@ func bitString(s sqlstore.Sketch) pgtype.Bits {
 	return pgtype.Bits{Bytes: s[:], Len: int32(8 * len(s)), Valid: true}
 }
 
-// registerVectors lets the bytes of vectorArray through as they are.
+// vectorArray is a value of vectorsDomain.
+type vectorArray []protocol.Vector
+
+// registerVectors teaches the connection to send a vectorArray.
 func (d *driver) registerVectors(conn *pgx.Conn) {
 	if _, known := conn.TypeMap().TypeForOID(d.vectorsOID); d.vectorsOID != 0 && !known {
-		conn.TypeMap().RegisterType(&pgtype.Type{Name: vectorsDomain, OID: d.vectorsOID, Codec: pgtype.ByteaCodec{}})
+		conn.TypeMap().RegisterType(&pgtype.Type{Name: vectorsDomain, OID: d.vectorsOID, Codec: vectorsCodec{element: d.vectorOID}})
 	}
 }
 
-// vectorArray writes PostgreSQL's binary form of an array, and pgvector's of each element.
-func (d *driver) vectorArray(vectors []protocol.Vector) []byte {
+// vectorsCodec writes PostgreSQL's binary form of an array, and pgvector's of each element.
+type vectorsCodec struct {
+	pgtype.ByteaCodec
+	element uint32
+}
+
+func (c vectorsCodec) PlanEncode(_ *pgtype.Map, _ uint32, format int16, value any) pgtype.EncodePlan {
+	if _, ok := value.(vectorArray); ok && format == pgtype.BinaryFormatCode {
+		return c
+	}
+	return nil
+}
+
+func (c vectorsCodec) Encode(value any, buf []byte) ([]byte, error) {
 	const elementSize = 4 + 4*protocol.Dimensions
-	raw := make([]byte, 0, 20+len(vectors)*(4+elementSize))
+	vectors := value.(vectorArray)
+	buf = slices.Grow(buf, 20+len(vectors)*(4+elementSize))
 	// One dimension, no NULLs, the elements' type, their number, and the first index.
-	for _, word := range [...]uint32{1, 0, d.vectorOID, uint32(len(vectors)), 1} {
-		raw = binary.BigEndian.AppendUint32(raw, word)
+	for _, word := range [...]uint32{1, 0, c.element, uint32(len(vectors)), 1} {
+		buf = binary.BigEndian.AppendUint32(buf, word)
 	}
 	for _, vector := range vectors {
-		raw = binary.BigEndian.AppendUint32(raw, elementSize)
-		raw = binary.BigEndian.AppendUint32(raw, protocol.Dimensions<<16)
+		buf = binary.BigEndian.AppendUint32(buf, elementSize)
+		buf = binary.BigEndian.AppendUint32(buf, protocol.Dimensions<<16)
 		for _, value := range vector {
-			raw = binary.BigEndian.AppendUint32(raw, math.Float32bits(value))
+			buf = binary.BigEndian.AppendUint32(buf, math.Float32bits(value))
 		}
 	}
-	return raw
+	return buf, nil
 }
 
 func vectorText(vector protocol.Vector) string {

@@ -24,7 +24,7 @@ func marshal(value any) ([]byte, error) {
 
 // storedEvent leaves out the time, which the database writes at the start of the line.
 type storedEvent struct {
-	protocol.Event
+	*protocol.Event
 	At struct{} `json:"at,omitzero"`
 }
 

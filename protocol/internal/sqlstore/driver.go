@@ -20,6 +20,8 @@ type Dialect struct {
 	// column. Vectors is the type of such an array of vectors, if there is one.
 	Arrays  bool
 	Vectors string
+	// Chains says that WITH can pass the rows that one change returns on to others.
+	Chains bool
 	// ReadVector is how a query selects the embedding.
 	ReadVector string
 	// MaxBatch is the most writes in one transaction.
@@ -60,7 +62,8 @@ func span(d time.Duration, valid bool) Span {
 // Array is an argument that holds one column of many rows.
 type Array struct {
 	Type   Type
-	Values []any
+	Rows   [][]any
+	Column int
 }
 
 // Call is one statement to run. Its Args are of the Go types that [Type] lists, or Arrays.

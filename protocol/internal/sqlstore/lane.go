@@ -1,9 +1,9 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/anchor-harness/anchor/protocol"
@@ -24,15 +24,27 @@ type lane struct {
 
 type waiter struct {
 	*write
-	ctx  context.Context
-	done chan outcome
+	ctx context.Context
+	// done is closed once outcome is set.
+	done    chan struct{}
+	outcome outcome
 	// rivals expect the same version of the same intent, so they cannot win as well.
 	rivals []*waiter
+	// group is set, under the lane's lock, when the write leaves the queue.
+	group *group
+}
+
+// group is the waiters of one batch. Its context ends only when all of them have left.
+type group struct {
+	waiters []*waiter
+	present int
+	ctx     context.Context
+	cancel  context.CancelFunc
 }
 
 type outcome struct {
-	intent protocol.Intent
-	err    error
+	batch *batch
+	err   error
 	// refused says that nothing was written, perhaps because of someone else's row.
 	refused bool
 }
@@ -41,25 +53,39 @@ func (l *lane) write(ctx context.Context, w *write) (protocol.Intent, error) {
 	if err := ctx.Err(); err != nil {
 		return protocol.Intent{}, err
 	}
-	me := &waiter{write: w, ctx: ctx, done: make(chan outcome, 1)}
-	var o outcome
+	me := &waiter{write: w, ctx: ctx, done: make(chan struct{})}
 	if l.enter(me) {
 		// A lone caller runs its own write, which spares it two goroutine switches.
 		if l.run(ctx, []*waiter{me}) {
 			l.handOver()
 		}
-		o = <-me.done
 	} else {
 		select {
-		case o = <-me.done:
+		case <-me.done:
 		case <-ctx.Done():
+			l.leave(me)
 			return protocol.Intent{}, ctx.Err()
 		}
 	}
-	if o.refused {
+	switch o := me.outcome; {
+	case o.refused:
 		return l.store.writeAlone(ctx, w)
+	case o.err != nil:
+		return protocol.Intent{}, o.err
+	default:
+		return o.batch.result(w)
 	}
-	return o.intent, o.err
+}
+
+// leave cancels the waiter's batch if nobody else is waiting for it.
+func (l *lane) leave(w *waiter) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if g := w.group; g != nil {
+		if g.present--; g.present == 0 {
+			g.cancel()
+		}
+	}
 }
 
 // enter takes the lane if it is free, and otherwise joins the queue.
@@ -76,19 +102,22 @@ func (l *lane) enter(w *waiter) (taken bool) {
 
 // handOver frees the lane, or leaves it to a goroutine that lives while writes are waiting.
 func (l *lane) handOver() {
-	waiters := l.next()
-	if len(waiters) == 0 {
+	g := l.next()
+	if g == nil {
 		return
 	}
 	go func() {
-		for len(waiters) > 0 && l.runForAll(waiters) {
-			waiters = l.next()
+		for ; g != nil; g = l.next() {
+			stillHeld := l.run(g.ctx, g.waiters)
+			if g.cancel(); !stillHeld {
+				return
+			}
 		}
 	}()
 }
 
 // next takes a batch from the queue, or frees the lane if there is none.
-func (l *lane) next() (waiters []*waiter) {
+func (l *lane) next() *group {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.waiting) == 0 {
@@ -96,47 +125,32 @@ func (l *lane) next() (waiters []*waiter) {
 		return nil
 	}
 	var (
+		g     group
 		later []*waiter
 		size  int
-		byKey = make(map[protocol.Key]*waiter)
+		byKey = make(map[protocol.Key]*waiter, len(l.waiting))
 	)
 	for _, w := range l.waiting {
 		first := byKey[w.Intent.Key]
 		switch {
 		case w.ctx.Err() != nil:
+			continue
 		case first != nil && first.Intent.Version == w.Intent.Version:
 			first.rivals = append(first.rivals, w)
-		case first != nil, len(waiters) == l.limit, size >= maxBatchBytes:
+		case first != nil, len(g.waiters) == l.limit, size >= maxBatchBytes:
 			later = append(later, w)
+			continue
 		default:
-			waiters, size, byKey[w.Intent.Key] = append(waiters, w), size+w.size(), w
+			g.waiters, size, byKey[w.Intent.Key] = append(g.waiters, w), size+w.size(), w
 		}
+		w.group = &g
+		g.present++
 	}
-	l.waiting, l.busy = later, len(waiters) > 0
-	return waiters
-}
-
-// runForAll runs a batch under a context that ends only when all its callers have left.
-func (l *lane) runForAll(waiters []*waiter) (stillHeld bool) {
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	var present atomic.Int64
-	present.Store(1)
-	leave := func() {
-		if present.Add(-1) == 0 {
-			cancel()
-		}
+	if l.waiting, l.busy = later, g.present > 0; !l.busy {
+		return nil
 	}
-	for _, w := range waiters {
-		present.Add(1)
-		defer context.AfterFunc(w.ctx, leave)()
-		for _, rival := range w.rivals {
-			present.Add(1)
-			defer context.AfterFunc(rival.ctx, leave)()
-		}
-	}
-	leave()
-	return l.run(ctx, waiters)
+	g.ctx, g.cancel = context.WithCancel(context.Background())
+	return &g
 }
 
 // run commits a batch and answers its waiters. It reports whether the caller still holds the lane.
@@ -148,17 +162,18 @@ func (l *lane) run(ctx context.Context, waiters []*waiter) (stillHeld bool) {
 	}
 	b := l.store.newBatch(writes)
 	err := l.store.commit(ctx, Transaction{Calls: b.calls, Shared: true}, b.reset)
-	failed := outcome{err: err, refused: err != nil && l.store.driver.Classify(err) == Refused}
+	own := outcome{batch: b, err: err, refused: err != nil && l.store.driver.Classify(err) == Refused}
+	rivals := outcome{err: cmp.Or(err, protocol.ErrStale), refused: own.refused}
 	for _, w := range waiters {
-		own, rivals := failed, failed
-		if err == nil {
-			own.intent, own.err = b.result(w.write)
-			rivals.err = protocol.ErrStale
-		}
-		w.done <- own
+		w.answer(own)
 		for _, rival := range w.rivals {
-			rival.done <- rivals
+			rival.answer(rivals)
 		}
 	}
 	return stall.Stop()
+}
+
+func (w *waiter) answer(o outcome) {
+	w.outcome = o
+	close(w.done)
 }

@@ -34,6 +34,10 @@ type jam struct {
 }
 
 func newJam(t *testing.T, target string) *jam {
+	return newJamBehind(t, target, protocol.Write{Intent: intent(-1)})
+}
+
+func newJamBehind(t *testing.T, target string, first protocol.Write) *jam {
 	var (
 		j              = &jam{DB: enginetest.Open(t, target)}
 		held, released = make(chan struct{}), make(chan struct{})
@@ -52,7 +56,7 @@ func newJam(t *testing.T, target string) *jam {
 	}}.on(j.DB)
 	j.release = func() { close(released); j.callers.Wait() }
 	j.callers.Go(func() {
-		_, err := j.Write(t.Context(), protocol.Write{Intent: intent(-1)})
+		_, err := j.Write(t.Context(), first)
 		assert.NoError(t, err)
 	})
 	<-held

@@ -150,6 +150,13 @@ func (r *recorded) named(t *testing.T, rules map[string][]explain.Rule) map[stri
 	calls, unnamed := make(map[string]sqlstore.Call), maps.Clone(r.calls)
 	for field, value := range reflect.ValueOf(sqlstore.StatementsOf(r.DB)).Fields() {
 		statement := value.Interface().(sqlstore.Statement)
+		if statement.SQL == "" { // a chain, which only some dialects have
+			if statement.Many != "" {
+				calls[field.Name], rules[field.Name] = sqlstore.Call{SQL: statement.Many}, rules["Update"]
+			}
+			delete(unnamed, statement.Many)
+			continue
+		}
 		require.Contains(t, unnamed, statement.SQL, "statement %s was never run", field.Name)
 		calls[field.Name] = unnamed[statement.SQL]
 		if statement.Many != "" {
@@ -274,7 +281,7 @@ func TestEveryStatementUsesItsIndex(t *testing.T) {
 			db.analyze(t)
 			// No wording keeps these from reading a table that is known to hold one row.
 			// Autovacuum's next analysis replaces their plans.
-			check("with one row", "Decay", "Update, for many rows", "Retime, for many rows")
+			check("with one row", "Decay", "Update, for many rows", "Retime, for many rows", "Commit")
 			fill(t, db, 1, 40)
 			db.analyze(t)
 			check("with a few rows")

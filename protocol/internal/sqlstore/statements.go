@@ -1,6 +1,9 @@
 package sqlstore
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Statements is all the SQL that the shared logic runs. None changes a table
 // twice, which CockroachDB forbids.
@@ -14,6 +17,8 @@ type Statements struct {
 	ListUnapplied, ListUnappliedBack Statement
 	CountUnapplied, CountApplied     Statement
 	Memory, Decay                    Statement
+	// Commit is Update, Add and Remember at once, for memories that never expire.
+	Commit Statement
 }
 
 const (
@@ -34,66 +39,85 @@ const (
 )
 
 var (
-	key     = column{"key", Bytes}
-	writeID = column{"write", Integer}
-	scope   = column{"scope", Text}
+	key     = column{name: "key", kind: Bytes}
+	writeID = column{name: "write", kind: Integer, uniform: true}
+	scope   = text("scope")
+
+	transitionColumns = []column{key, writeID, integer("version"), text("status"), blob("progress"),
+		text("event"), {name: "lease", kind: Interval}, {name: "deadline", kind: Time}, {name: "due", kind: Time}}
+	holdColumns = []column{key, writeID, blob("memory")}
 )
+
+func text(name string) column    { return column{name: name, kind: Text} }
+func blob(name string) column    { return column{name: name, kind: Bytes} }
+func integer(name string) column { return column{name: name, kind: Integer} }
+
+var (
+	create = template{`
+		INSERT INTO anchor_intents (key, scope, kind, id, request, cites, status, version, progress,
+			history, write_id, created_at, updated_at, deadline, due)
+		SELECT @key, @scope, @kind, @id, @request, @cites, @status, @version + 1, @progress,
+			{now micros} || @event, @write, {now}, {now},
+			COALESCE({now} + @lease, @deadline), COALESCE({now} + @lease, @due)
+		{FROM rows} WHERE true ON CONFLICT (key) DO NOTHING` + returningTimes,
+		slices.Concat(transitionColumns, []column{scope, text("kind"), text("id"), blob("request"), blob("cites")})}
+	update = template{`
+		UPDATE anchor_intents SET status = @status, version = version + 1, progress = @progress,
+			history = history || {now micros} || @event, write_id = @write, updated_at = {now},
+			deadline = COALESCE({now} + @lease, @deadline), due = COALESCE({now} + @lease, @due)
+		{FROM rows} WHERE key = @key AND version = @version` + returningTimes,
+		transitionColumns}
+
+	add = template{`
+		INSERT INTO anchor_state AS s (scope, resource, total)
+		SELECT @scope, @resource, CAST(sum(@amount) AS INT8)` + ifWritten + `GROUP BY 1, 2 ORDER BY 1, 2
+		ON CONFLICT (scope, resource) DO UPDATE SET total = s.total + excluded.total`,
+		[]column{key, writeID, scope, text("resource"), integer("amount")}}
+	assign = template{`
+		INSERT INTO anchor_state AS s (scope, resource, value, set_by, set_order, set_at)
+		SELECT @scope, @resource, @value, @key, @order, (SELECT created_at FROM anchor_intents WHERE key = @key)` + ifWritten + `ORDER BY 1, 2
+		ON CONFLICT (scope, resource) DO UPDATE SET value = excluded.value, set_by = excluded.set_by,
+			set_order = excluded.set_order, set_at = excluded.set_at
+		WHERE CASE
+			WHEN s.set_by IS NULL THEN true
+			WHEN s.set_order <> 0 AND excluded.set_order <> 0 AND s.set_order <> excluded.set_order
+				THEN excluded.set_order > s.set_order
+			ELSE (excluded.set_at, excluded.set_by) >= (s.set_at, s.set_by) END`,
+		[]column{key, writeID, scope, text("resource"), text("value"), integer("order")}}
+
+	hold = template{`INSERT INTO anchor_holds (memory, intent) SELECT @memory, @key` + ifWritten +
+		`ON CONFLICT (memory, intent) DO NOTHING`, holdColumns}
+	release = template{`DELETE FROM anchor_holds WHERE memory = @memory AND intent = @key AND ` + isWritten, holdColumns}
+	retime  = template{`
+		UPDATE anchor_memories AS m SET decays_at = ` + unlessHeld("m.key", "m.expires_at") + `
+		{FROM rows} WHERE m.key = @key AND m.expires_at IS NOT NULL
+			AND m.decays_at IS DISTINCT FROM ` + unlessHeld("m.key", "m.expires_at"), []column{key}}
+)
+
+func remember(expires, decays string) template {
+	return template{`
+		INSERT INTO anchor_memories (key, scope, model, text, embedding, sketch, created_at, expires_at, decays_at)
+		SELECT @key, @scope, @model, @text, @vector, @sketch, {now}, ` + expires + `, ` + decays + ifWritten + `
+		ON CONFLICT (key) DO UPDATE SET model = excluded.model, text = excluded.text, embedding = excluded.embedding,
+			sketch = excluded.sketch, created_at = excluded.created_at, expires_at = excluded.expires_at, decays_at = excluded.decays_at`,
+		[]column{key, writeID, scope, text("model"), text("text"), {name: "ttl", kind: Interval}, {name: "sketch", kind: Bits},
+			{name: "vector", kind: Vector}}} // last, so that no buffer has to grow again behind it
+}
 
 // NewStatements writes the statements in a dialect.
 func NewStatements(d *Dialect) Statements {
-	transition := []column{key, writeID, {"version", Integer}, {"status", Text}, {"progress", Bytes},
-		{"event", Text}, {"lease", Interval}, {"deadline", Time}, {"due", Time}}
-	hold := []column{key, writeID, {"memory", Bytes}}
 	return Statements{
-		Create: d.overRows(`
-			INSERT INTO anchor_intents (key, scope, kind, id, request, cites, status, version, progress,
-				history, write_id, created_at, updated_at, deadline, due)
-			SELECT @key, @scope, @kind, @id, @request, @cites, @status, @version + 1, @progress,
-				{now micros} || @event, @write, {now}, {now},
-				COALESCE({now} + @lease, @deadline), COALESCE({now} + @lease, @due)
-			{FROM rows} WHERE true ON CONFLICT (key) DO NOTHING`+returningTimes,
-			append(transition, scope, column{"kind", Text}, column{"id", Text},
-				column{"request", Bytes}, column{"cites", Bytes})...),
-		Update: d.overRows(`
-			UPDATE anchor_intents SET status = @status, version = version + 1, progress = @progress,
-				history = history || {now micros} || @event, write_id = @write, updated_at = {now},
-				deadline = COALESCE({now} + @lease, @deadline), due = COALESCE({now} + @lease, @due)
-			{FROM rows} WHERE key = @key AND version = @version`+returningTimes,
-			transition...),
+		Create:     d.overRows(create),
+		Update:     d.overRows(update),
 		Reschedule: d.expand(`UPDATE anchor_intents SET due = $3 WHERE key = $1 AND version = $2`),
+		Commit:     d.chain(update, add, remember("NULL", "NULL")),
 
-		Add: d.overRows(`
-			INSERT INTO anchor_state AS s (scope, resource, total)
-			SELECT @scope, @resource, CAST(sum(@amount) AS INT8)`+ifWritten+`GROUP BY 1, 2 ORDER BY 1, 2
-			ON CONFLICT (scope, resource) DO UPDATE SET total = s.total + excluded.total`,
-			key, writeID, scope, column{"resource", Text}, column{"amount", Integer}),
-		Assign: d.overRows(`
-			INSERT INTO anchor_state AS s (scope, resource, value, set_by, set_order, set_at)
-			SELECT @scope, @resource, @value, @key, @order, (SELECT created_at FROM anchor_intents WHERE key = @key)`+ifWritten+`ORDER BY 1, 2
-			ON CONFLICT (scope, resource) DO UPDATE SET value = excluded.value, set_by = excluded.set_by,
-				set_order = excluded.set_order, set_at = excluded.set_at
-			WHERE CASE
-				WHEN s.set_by IS NULL THEN true
-				WHEN s.set_order <> 0 AND excluded.set_order <> 0 AND s.set_order <> excluded.set_order
-					THEN excluded.set_order > s.set_order
-				ELSE (excluded.set_at, excluded.set_by) >= (s.set_at, s.set_by) END`,
-			key, writeID, scope, column{"resource", Text}, column{"value", Text}, column{"order", Integer}),
-
-		Remember: d.overRows(`
-			INSERT INTO anchor_memories (key, scope, model, text, embedding, sketch, created_at, expires_at, decays_at)
-			SELECT @key, @scope, @model, @text, @vector, @sketch, {now}, {now} + @ttl,
-				CASE WHEN @ttl IS NOT NULL THEN `+unlessHeld("@key", "{now} + @ttl")+` END`+ifWritten+`
-			ON CONFLICT (key) DO UPDATE SET model = excluded.model, text = excluded.text, embedding = excluded.embedding,
-				sketch = excluded.sketch, created_at = excluded.created_at, expires_at = excluded.expires_at, decays_at = excluded.decays_at`,
-			key, writeID, scope, column{"model", Text}, column{"text", Text}, column{"ttl", Interval}, column{"sketch", Bits},
-			column{"vector", Vector}), // last, so that no buffer has to grow again behind it
-		Hold: d.overRows(`INSERT INTO anchor_holds (memory, intent) SELECT @memory, @key`+ifWritten+
-			`ON CONFLICT (memory, intent) DO NOTHING`, hold...),
-		Release: d.overRow(`DELETE FROM anchor_holds WHERE memory = @memory AND intent = @key AND `+isWritten, hold...),
-		Retime: d.overRows(`
-			UPDATE anchor_memories AS m SET decays_at = `+unlessHeld("m.key", "m.expires_at")+`
-			{FROM rows} WHERE m.key = @key AND m.expires_at IS NOT NULL
-				AND m.decays_at IS DISTINCT FROM `+unlessHeld("m.key", "m.expires_at"), key),
+		Add:      d.overRows(add),
+		Assign:   d.overRows(assign),
+		Remember: d.overRows(remember("{now} + @ttl", "CASE WHEN @ttl IS NOT NULL THEN "+unlessHeld("@key", "{now} + @ttl")+" END")),
+		Hold:     d.overRows(hold),
+		Release:  d.overRow(release),
+		Retime:   d.overRows(retime),
 
 		Get:     d.expand(selectIntents + `WHERE key = $1`),
 		Due:     d.expand(selectIntents + `WHERE kind = $1 AND due <= {now} ORDER BY due LIMIT $2`),

@@ -14,6 +14,8 @@ import (
 // write is a protocol.Write with its JSON encoded and its vector sketched, which each caller does for itself.
 type write struct {
 	protocol.Write
+	// key is boxed once, for all the rows that have it.
+	key      any
 	progress []byte
 	event    string
 	sketch   Sketch
@@ -21,8 +23,9 @@ type write struct {
 
 // Write implements [protocol.Store].
 func (s *Store) Write(ctx context.Context, given protocol.Write) (protocol.Intent, error) {
-	w, err := encode(given)
-	switch {
+	w := &write{Write: given}
+	w.key = w.Intent.Key[:]
+	switch err := w.encode(); {
 	case err != nil:
 		return protocol.Intent{}, err
 	case w.Join != nil:
@@ -34,21 +37,20 @@ func (s *Store) Write(ctx context.Context, given protocol.Write) (protocol.Inten
 	}
 }
 
-func encode(w protocol.Write) (*write, error) {
-	if err := rules.CheckWrite(&w); err != nil {
-		return nil, err
+func (w *write) encode() (err error) {
+	if err := rules.CheckWrite(&w.Write); err != nil {
+		return err
 	}
-	progress, err := marshal(&w.Intent.Progress)
-	if err != nil {
-		return nil, fmt.Errorf("%w: progress: %w", protocol.ErrInvalid, err)
+	if w.progress, err = marshal(&w.Intent.Progress); err != nil {
+		return fmt.Errorf("%w: progress: %w", protocol.ErrInvalid, err)
+	}
+	if w.Memory != nil {
+		w.sketch = SketchOf(w.Memory.Vector)
 	}
 	w.Event.Version, w.Event.Status = w.Intent.Version+1, w.Intent.Status
-	event, err := marshal(storedEvent{Event: w.Event})
-	encoded := &write{Write: w, progress: progress, event: " " + string(event)}
-	if w.Memory != nil {
-		encoded.sketch = SketchOf(w.Memory.Vector)
-	}
-	return encoded, err
+	event, err := marshal(storedEvent{Event: &w.Event})
+	w.event = " " + string(event)
+	return err
 }
 
 // size is roughly how many bytes the write sends.
@@ -90,7 +92,10 @@ type batch struct {
 	times map[protocol.Key]*times
 }
 
-type times struct{ created, updated, deadline, due time.Time }
+type times struct {
+	key                             protocol.Key
+	created, updated, deadline, due time.Time
+}
 
 func (s *Store) newBatch(writes []*write) *batch {
 	// One order for all processes keeps them from locking rows crosswise.
@@ -103,6 +108,10 @@ func (s *Store) newBatch(writes []*write) *batch {
 	}
 
 	b := &batch{times: make(map[protocol.Key]*times, len(writes))}
+	if s.sql.Commit.Many != "" && r.chainable() {
+		b.calls = append(b.calls, s.sql.Commit.callMany(b.scanTimes, r.update, r.add, r.remember))
+		r.update, r.add, r.remember = nil, nil, nil
+	}
 	b.calls = s.sql.Create.appendCalls(b.calls, r.create, b.scanTimes)
 	b.calls = s.sql.Update.appendCalls(b.calls, r.update, b.scanTimes)
 	b.calls = s.sql.Hold.appendCalls(b.calls, r.hold, nil)
@@ -120,9 +129,9 @@ func (s *Store) newBatch(writes []*write) *batch {
 func (b *batch) reset() { clear(b.times) }
 
 func (b *batch) scanTimes(row protocol.Row) error {
-	key, t := new(protocol.Key), new(times)
-	err := row.Scan(KeyInto(key), TimeInto(&t.created), TimeInto(&t.updated), TimeInto(&t.deadline), TimeInto(&t.due))
-	b.times[*key] = t
+	t := new(times)
+	err := row.Scan(KeyInto(&t.key), TimeInto(&t.created), TimeInto(&t.updated), TimeInto(&t.deadline), TimeInto(&t.due))
+	b.times[t.key] = t
 	return err
 }
 
@@ -146,11 +155,18 @@ type rows struct {
 	assign  [][][]any
 	rounds  map[[2]string]int
 	retimed map[protocol.Key]bool
+	// expiring says that a memory has a TTL.
+	expiring bool
+}
+
+// chainable reports whether Statements.Commit is right for the batch, and worth its arrays.
+func (r *rows) chainable() bool {
+	return len(r.create) == 0 && len(r.update) > 1 && len(r.add) > 0 && len(r.remember) > 0 && !r.expiring
 }
 
 func (r *rows) addTransition(w *write) {
 	in := &w.Intent
-	row := append(make([]any, 0, 14), in.Key[:], r.id, in.Version, string(in.Status), w.progress,
+	row := append(make([]any, 0, len(create.columns)), w.key, r.id, in.Version, string(in.Status), w.progress,
 		w.event, span(w.Lease, w.Renew), in.Deadline, in.Due)
 	if in.Version == 0 {
 		r.create = append(r.create, append(row, in.Scope, in.Kind, in.ID, []byte(in.Request), packKeys(in.Cites)))
@@ -160,7 +176,7 @@ func (r *rows) addTransition(w *write) {
 }
 
 func (r *rows) addState(w *write) {
-	key := w.Intent.Key[:]
+	key := w.key
 	for _, d := range w.Deltas {
 		r.add = append(r.add, []any{key, r.id, w.Intent.Scope, d.Resource, d.Amount})
 	}
@@ -181,12 +197,13 @@ func (r *rows) addState(w *write) {
 func (r *rows) addMemory(w *write) {
 	in := &w.Intent
 	if m := w.Memory; m != nil {
-		r.remember = append(r.remember, []any{in.Key[:], r.id, in.Scope, m.Model, m.Text, span(m.TTL, m.TTL != 0), w.sketch, m.Vector})
+		r.expiring = r.expiring || m.TTL != 0
+		r.remember = append(r.remember, []any{w.key, r.id, in.Scope, m.Model, m.Text, span(m.TTL, m.TTL != 0), w.sketch, m.Vector})
 	} else if in.Version > 0 {
 		r.addRetime(in.Key)
 	}
 	for _, cited := range in.Cites {
-		if row := []any{in.Key[:], r.id, cited[:]}; in.Status.Final() {
+		if row := []any{w.key, r.id, cited[:]}; in.Status.Final() {
 			r.release = append(r.release, row)
 		} else {
 			r.hold = append(r.hold, row)
