@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/anchor-harness/anchor/faults/process"
+	"github.com/anchor-harness/anchor/internal/testdb/dbtest"
 )
 
 // start runs a script that has a pipe as descriptor 3. The pipe ends only when
@@ -67,7 +68,7 @@ func TestWhatAChildLeavesBehindIsKilled(t *testing.T) {
 
 func TestFreezeAndThaw(t *testing.T) {
 	if _, err := exec.LookPath("ps"); err != nil {
-		t.Skip("needs ps")
+		dbtest.Unavailable(t, "ps", "it is not on PATH")
 	}
 	p, _ := start(t.Context(), t, withGrandchild)
 	stopped := func() bool {

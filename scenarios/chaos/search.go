@@ -69,7 +69,7 @@ func Replay(ctx context.Context, options Options, plan faults.Plan) ([]report.Re
 		}
 	}
 	return withSearch(ctx, options, func(s *search, ctx context.Context) ([]report.Result, error) {
-		o, _, err := s.repeat(ctx, plan, func() {})
+		o, _, err := s.repeat(ctx, plan)
 		if err != nil {
 			return nil, err
 		}
@@ -189,22 +189,18 @@ func (s *search) explore(ctx context.Context) ([]report.Result, error) {
 // level runs the attempts, and returns those with one more fault.
 func (s *search) level(ctx context.Context, t *tally, attempts []attempt, depth int) ([]attempt, error) {
 	group, ctx := errgroup.WithContext(ctx)
-	// A run that only waits gives up its lane, so that the others go on beside it.
-	group.SetLimit(s.lanes + s.waitingRoom())
-	busy := make(chan struct{}, s.lanes)
+	group.SetLimit(s.lanes)
 	var (
 		mu          sync.Mutex
 		done, total int
 		next        = make([][]attempt, len(attempts))
 	)
 	for i, a := range attempts {
-		if busy <- struct{}{}; ctx.Err() != nil {
+		if ctx.Err() != nil {
 			break
 		}
 		group.Go(func() error {
-			leaveLane := sync.OnceFunc(func() { <-busy })
-			defer leaveLane()
-			o, earlier, err := s.repeat(ctx, a.plan, leaveLane)
+			o, earlier, err := s.repeat(ctx, a.plan)
 			if err != nil {
 				return err
 			}
@@ -234,15 +230,4 @@ func (s *search) level(ctx context.Context, t *tally, attempts []attempt, depth 
 		return nil, cause
 	}
 	return slices.Concat(next...), nil
-}
-
-// waitingRoom is how many runs may wait besides those that are at work.
-func (s *search) waitingRoom() int {
-	switch {
-	case s.lanes == 1 || s.Parallel > 0:
-		return 0
-	case s.DB != "":
-		return 4 // each may hold a pool of connections
-	}
-	return 16
 }

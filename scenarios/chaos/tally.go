@@ -219,7 +219,7 @@ func (t *tally) confirm(ctx context.Context) error {
 		plans := f.sortedPlans()
 		var again *outcome
 		for _, plan := range plans[:min(len(plans), tries)] {
-			o, _, err := t.repeat(ctx, plan, func() {})
+			o, _, err := t.repeat(ctx, plan)
 			if err != nil {
 				return err
 			}

@@ -25,9 +25,6 @@ type variant struct {
 	status int
 }
 
-// waits reports whether a run with the variant is idle for most of its time.
-func (v variant) waits() bool { return v.down > 0 || v.silence > 0 }
-
 // variants returns those that follow a run which passed or is accepted. They cost time, so
 // only a single fault has them, at the first request of each name for an effect.
 func (s *search) variants(o *outcome) []variant {
@@ -54,8 +51,8 @@ func (s *search) variants(o *outcome) []variant {
 }
 
 // repeat runs a plan until all its faults strike, and then its variants, or until something
-// goes wrong. It returns the run that decides, and the others. idle is called before a run that mostly waits.
-func (s *search) repeat(ctx context.Context, plan faults.Plan, idle func()) (last *outcome, earlier []*outcome, err error) {
+// goes wrong. It returns the run that decides, and the others.
+func (s *search) repeat(ctx context.Context, plan faults.Plan) (last *outcome, earlier []*outcome, err error) {
 	for {
 		if last, err = s.play(ctx, plan, variant{}); err != nil || !s.tolerates(last) {
 			return last, earlier, err
@@ -67,9 +64,6 @@ func (s *search) repeat(ctx context.Context, plan faults.Plan, idle func()) (las
 	}
 	usual := last
 	for _, v := range s.variants(usual) {
-		if v.waits() {
-			idle()
-		}
 		o, err := s.playVariant(ctx, plan, v)
 		if err != nil || !s.tolerates(o) {
 			return o, append(earlier, last), err
