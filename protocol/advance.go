@@ -15,6 +15,7 @@ const (
 
 // await takes the intent to an outcome, for as long as the caller's patience lasts.
 func (r *run) await(ctx context.Context) error {
+	defer r.stopWaiting()
 	began := r.Clock.Now()
 	verify := true
 	for pause := r.Poll; !r.settled(); pause = max(pause, min(2*pause, maxPoll)) {

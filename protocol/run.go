@@ -24,6 +24,8 @@ type run struct {
 	// in is the intent as last read or written; asked is when that call began.
 	in    Intent
 	asked time.Time
+	// waiter is set from the first nap on.
+	waiter *waiter
 	// cause is the error of this caller's latest attempt.
 	cause error
 	// uncommitted holds the effects that this caller knows of and failed to commit.

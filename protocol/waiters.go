@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -15,9 +16,10 @@ type waiters struct {
 }
 
 type waiter struct {
-	wake context.CancelFunc
-	// outcome is set before wake is called.
-	outcome *Intent
+	// ctx ends when wake is called, which is after outcome is set.
+	ctx     context.Context
+	wake    context.CancelFunc
+	outcome atomic.Pointer[Intent]
 }
 
 func (ws *waiters) add(key Key, w *waiter) {
@@ -29,8 +31,7 @@ func (ws *waiters) add(key Key, w *waiter) {
 	ws.byKey[key] = append(ws.byKey[key], w)
 }
 
-// remove returns the outcome that the waiter was handed, or nil.
-func (ws *waiters) remove(key Key, w *waiter) *Intent {
+func (ws *waiters) remove(key Key, w *waiter) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	if rest := slices.DeleteFunc(ws.byKey[key], func(other *waiter) bool { return other == w }); len(rest) > 0 {
@@ -38,7 +39,6 @@ func (ws *waiters) remove(key Key, w *waiter) *Intent {
 	} else {
 		delete(ws.byKey, key)
 	}
-	return w.outcome
 }
 
 func (ws *waiters) tell(in *Intent) {
@@ -46,19 +46,21 @@ func (ws *waiters) tell(in *Intent) {
 	defer ws.mu.Unlock()
 	for _, w := range ws.byKey[in.Key] {
 		outcome := *in
-		w.outcome = &outcome
+		w.outcome.Store(&outcome)
 		w.wake()
 	}
 }
 
 // nap sleeps and then reads the intent again, unless it is handed the outcome first.
+// The caller stays among the waiters until stopWaiting, so it misses none between naps.
 func (r *run) nap(ctx context.Context, d time.Duration) error {
-	napCtx, wake := context.WithCancel(ctx)
-	defer wake()
-	w := &waiter{wake: wake}
-	r.waiters.add(r.in.Key, w)
-	_ = r.Clock.Sleep(napCtx, d)
-	if outcome := r.waiters.remove(r.in.Key, w); outcome != nil {
+	if r.waiter == nil {
+		r.waiter = new(waiter)
+		r.waiter.ctx, r.waiter.wake = context.WithCancel(ctx)
+		r.waiters.add(r.in.Key, r.waiter)
+	}
+	_ = r.Clock.Sleep(r.waiter.ctx, d)
+	if outcome := r.waiter.outcome.Load(); outcome != nil {
 		r.in = *outcome
 		return nil
 	}
@@ -66,4 +68,11 @@ func (r *run) nap(ctx context.Context, d time.Duration) error {
 		return err
 	}
 	return r.reload(ctx)
+}
+
+func (r *run) stopWaiting() {
+	if r.waiter != nil {
+		r.waiters.remove(r.in.Key, r.waiter)
+		r.waiter.wake()
+	}
 }

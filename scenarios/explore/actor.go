@@ -88,7 +88,7 @@ func newActor(w *world, name string, pass func(context.Context, *subject.Env) er
 	a.embedderSeam = faults.EmbedderSeam{Gate: a, Embedder: &w.embedder}
 	a.next, a.stop = iter.Pull(func(yield func(struct{}) bool) {
 		a.yield, a.goroutine = yield, goroutineID()
-		for a.live(); yield(struct{}{}); {
+		for a.live(); a.giveWay(); {
 			a.live()
 		}
 	})
@@ -133,8 +133,19 @@ func (a *actor) resume() {
 func (a *actor) block(s state, until time.Duration) {
 	if !a.dead {
 		a.wait(s, until)
-		a.yield(struct{}{})
+		a.giveWay()
 	}
+}
+
+// giveWay returns at the actor's next turn, or false if there will be none. If that
+// turn is the very next, it spares the two switches to the scheduler and back.
+func (a *actor) giveWay() bool {
+	if a.ending || a.pick() != a {
+		return a.yield(struct{}{})
+	}
+	a.favoured, a.state = nil, running
+	a.pulse.Add(1)
+	return true
 }
 
 // abandon ends a life that the end of the run has cut short.

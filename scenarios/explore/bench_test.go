@@ -74,6 +74,8 @@ func BenchmarkMemoryAsTheCountGrows(b *testing.B) {
 func bubblesPerSecond(b *testing.B, scenario explore.Scenario) float64 {
 	const checks = 5000
 	require.NoError(b, flag.Set("rapid.checks", "5000"))
+	runtime.GC() // twice, to be rid of the explorer's ballast
+	runtime.GC()
 	var took time.Duration
 	passed := testing.RunTests(func(string, string) (bool, error) { return true, nil }, []testing.InternalTest{{Name: "bubbles", F: func(t *testing.T) {
 		began := time.Now()

@@ -152,7 +152,7 @@ func (a *actor) mark(step *faults.Step, hash uint64, turn bool) {
 }
 
 func (a *actor) addPoint(step *faults.Step, turn bool) {
-	p := point{step: *step, turn: turn, actor: a.index, life: a.starts, at: a.now, trace: a.trace, changes: a.changes}
+	p := point{step: *step, turn: turn, actor: a.index, life: a.starts, at: a.now, trace: a.trace, changes: a.changes, readings: len(a.readings)}
 	for i, other := range a.actors {
 		if p.turn && other.available() {
 			p.others |= 1 << i

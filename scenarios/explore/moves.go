@@ -20,6 +20,8 @@ type point struct {
 	// changes is the world's count before the step, and wrote says that the step added to it.
 	changes int
 	wrote   bool
+	// readings is how many statuses had been read.
+	readings int
 	// lasting is the fault, begun earlier, that the step met.
 	lasting faults.Kind
 }
@@ -31,6 +33,8 @@ type move struct {
 	preemption preemption
 	// trace is what the steps before it must hash to, if the subject is deterministic.
 	trace uint64
+	// readings is how many statuses are read before it.
+	readings int
 }
 
 // with returns the schedule and the move. It may share memory with s, as append does.
@@ -70,12 +74,12 @@ func (w *world) movesAt(moves []move, i int, want menu) []move {
 	name, skip := w.actors[p.actor].name, w.earlier(i)
 	for j, other := range w.actors {
 		if p.others>>j&1 == 1 {
-			moves = append(moves, move{preemption: preemption{actor: name, step: p.step.Name, skip: skip, to: other.name}, trace: p.trace})
+			moves = append(moves, move{preemption: preemption{actor: name, step: p.step.Name, skip: skip, to: other.name}, trace: p.trace, readings: p.readings})
 		}
 	}
 	for _, kind := range want.kinds {
 		if !p.turn && w.possible(kind, p) && (!want.prune || !w.redundant(kind, i, want.kinds)) {
-			moves = append(moves, move{fault: faults.Fault{Kind: kind, Step: p.step.Name, Skip: skip, Actor: name}, trace: p.trace})
+			moves = append(moves, move{fault: faults.Fault{Kind: kind, Step: p.step.Name, Skip: skip, Actor: name}, trace: p.trace, readings: p.readings})
 		}
 	}
 	return moves

@@ -10,6 +10,7 @@ import (
 
 	"github.com/anchor-harness/anchor/faults"
 	"github.com/anchor-harness/anchor/scenarios/check"
+	"github.com/anchor-harness/anchor/scenarios/history"
 	"github.com/anchor-harness/anchor/scenarios/subject"
 )
 
@@ -48,15 +49,20 @@ type searcher struct {
 	*search
 	world *world
 	level level
-	// stack holds the moves of each schedule on the way down.
-	stack [][]move
+	stack []frame
 	tally tally
+}
+
+// frame is what is kept of each schedule on the way down.
+type frame struct {
+	moves    []move
+	readings []history.Status
 }
 
 func newSearch(s *subject.Subject, scenario *Scenario, options Options) *search {
 	se := &search{Options: options}
 	for range options.Parallel {
-		se.searchers = append(se.searchers, &searcher{search: se, world: newWorld(s, scenario, options.Seed), stack: make([][]move, options.Depth+1)})
+		se.searchers = append(se.searchers, &searcher{search: se, world: newWorld(s, scenario, options.Seed), stack: make([]frame, options.Depth+1)})
 	}
 	return se
 }
@@ -100,19 +106,22 @@ func (s *searcher) root(l level) error {
 
 func (s *searcher) walk(l level) error {
 	s.level = l
-	err := s.visit(schedule{jobs: l.jobs, workers: l.workers, faults: make(faults.Plan, 0, l.faults), preemptions: make([]preemption, 0, l.preemptions)}, 0)
+	err := s.visit(schedule{jobs: l.jobs, workers: l.workers, faults: make(faults.Plan, 0, l.faults), preemptions: make([]preemption, 0, l.preemptions)}, 0, nil)
 	if err != nil {
 		s.stopped.Store(true)
 	}
 	return err
 }
 
-// visit plays the schedule, and then those below it on the way to the level.
-func (s *searcher) visit(sched schedule, trace uint64) error {
+// visit plays the schedule, and then those below it on the way to the level. The
+// trace and the readings are its parent's, up to its last departure.
+func (s *searcher) visit(sched schedule, trace uint64, readings []history.Status) error {
 	want := menu{faults: len(sched.faults) < s.level.faults, preemptions: len(sched.preemptions) < s.level.preemptions, prune: !s.Unpruned, kinds: s.Kinds}
 	leaf := !want.faults && !want.preemptions
 	w := s.world
-	run, err := w.play(sched, !leaf)
+	w.begin(sched, !leaf)
+	w.inherited = readings
+	run, err := w.finish()
 	if err == nil && w.departedAt != trace {
 		err = errNondeterministic
 	}
@@ -125,17 +134,17 @@ func (s *searcher) visit(sched schedule, trace uint64) error {
 	}
 
 	depth := len(sched.faults) + len(sched.preemptions)
-	moves := w.moves(s.stack[depth][:0], want)
-	s.stack[depth] = moves
+	f := &s.stack[depth]
+	f.moves, f.readings = w.moves(f.moves[:0], want), append(f.readings[:0], w.readings...)
 	for i := 0; !s.stopped.Load(); i++ {
 		if depth == 0 {
 			i = int(s.claimed.Add(1) - 1)
 		}
-		if i >= len(moves) {
+		if i >= len(f.moves) {
 			break
 		}
-		before := s.tally.runs
-		if err := s.visit(sched.with(&moves[i]), moves[i].trace); err != nil {
+		m, before := &f.moves[i], s.tally.runs
+		if err := s.visit(sched.with(m), m.trace, f.readings[:m.readings]); err != nil {
 			return err
 		}
 		if depth == 0 {

@@ -39,7 +39,8 @@ type world struct {
 	embedder cachedEmbedder
 	provider *provider.Provider
 	injector *faults.Injector
-	// storage returns an empty store and empty tables.
+	memory   *memory.Store
+	// storage, if set, returns an empty store and empty tables in place of those in memory.
 	storage func() (protocol.Store, subject.Tables)
 
 	// workers and background are all the actors with a coroutine.
@@ -65,7 +66,7 @@ type run struct {
 	jobs   []subject.Job
 	actors []*actor
 	aims   []aim
-	// favoured is the actor that a preemption has chosen to go next.
+	// favoured is the actor that has been picked to go next.
 	favoured *actor
 	queued   int
 
@@ -81,9 +82,14 @@ type run struct {
 	mapping bool
 	points  []point
 	open    int
+	// readings lists the statuses that were read, if mapping is on, and inherited
+	// those that the run has yet to take over from its parent.
+	readings, inherited []history.Status
 	// trace is a hash of the steps so far, and departedAt its value at the last departure.
 	trace, departedAt uint64
 	stuck             bool
+	// ending says that the run is over, and its actors are being unwound.
+	ending bool
 }
 
 // aim is a planned preemption, and how near it is to happening.
@@ -95,12 +101,6 @@ type aim struct {
 
 func newWorld(s *subject.Subject, scenario *Scenario, seed uint64) *world {
 	w := &world{subject: s, scenario: scenario, seed: seed, outlast: scenario.outlast(), allJobs: scenario.jobs(maxWorkers)}
-	w.provider, w.injector = provider.New(scenario.Actual, func() time.Duration { return w.now }), faults.NewInjector(nil, w.outlast)
-	store := memory.New(w.Now)
-	w.storage = func() (protocol.Store, subject.Tables) {
-		store.Reset()
-		return store, &tables.Memory{}
-	}
 	w.plain = subject.Env{
 		Provider: provider.Unreachable{},
 		Embedder: &w.embedder,
@@ -108,10 +108,17 @@ func newWorld(s *subject.Subject, scenario *Scenario, seed uint64) *world {
 		Rand:     &w.plainRand,
 		Settings: subject.Settings{Declared: scenario.Declared, Timeout: Timeout, Pause: Pause},
 	}
-	for _, b := range s.Background {
+	return w
+}
+
+// equip makes the parts that every run changes. It is left to the first run, so
+// that they do not share cache lines with those of another core's world.
+func (w *world) equip() {
+	w.provider = provider.New(w.scenario.Actual, func() time.Duration { return w.now })
+	w.injector, w.memory = faults.NewInjector(nil, w.outlast), memory.New(w.Now)
+	for _, b := range w.subject.Background {
 		w.background = append(w.background, newActor(w, b.Name, b.Run))
 	}
-	return w
 }
 
 // close ends the coroutines, which are all between lives.
@@ -124,20 +131,18 @@ func (w *world) close() {
 // play runs the schedule to its end. What it returns is good until the next play.
 func (w *world) play(s schedule, mapping bool) (check.Run, error) {
 	w.begin(s, mapping)
-	for w.failure() == nil {
-		a := w.favoured
-		if a == nil {
-			if a = w.earliest(); w.over(a) {
-				break
-			}
-			w.advance(a.wake)
-		}
+	return w.finish()
+}
+
+func (w *world) finish() (check.Run, error) {
+	for a := w.pick(); a != nil; a = w.pick() {
 		w.favoured = nil
 		a.resume()
 	}
+	w.ending = true
 	w.advance(w.provider.QuietAt())
 	w.record(history.Calm)
-	records := w.observe()
+	records := w.readRecords()
 	for _, a := range w.actors {
 		a.abandon()
 	}
@@ -146,13 +151,17 @@ func (w *world) play(s schedule, mapping bool) (check.Run, error) {
 }
 
 func (w *world) begin(s schedule, mapping bool) {
+	if w.provider == nil {
+		w.equip()
+	}
 	w.reset()
+	w.memory.Reset()
 	w.provider.Reset()
 	w.injector.Reset(s.faults)
 	w.run = run{
 		jobs:    w.allJobs[:s.jobs:s.jobs],
 		mapping: mapping,
-		actors:  w.actors[:0], aims: w.aims[:0], history: w.history[:0], seen: w.seen[:0], points: w.points[:0],
+		actors:  w.actors[:0], aims: w.aims[:0], history: w.history[:0], seen: w.seen[:0], points: w.points[:0], readings: w.readings[:0],
 	}
 	for _, p := range s.preemptions {
 		w.aims = append(w.aims, aim{preemption: p})
@@ -166,7 +175,9 @@ func (w *world) begin(s schedule, mapping bool) {
 	for range w.scenario.Backlog {
 		w.provider.Outsider(provider.Request{Kind: "other", Resource: w.jobs[0].Resource})
 	}
-	w.plain.Store, w.plain.Tables = w.storage()
+	if w.plain.Store, w.plain.Tables = w.memory, new(tables.Memory); w.storage != nil {
+		w.plain.Store, w.plain.Tables = w.storage()
+	}
 	w.plainRand = splitMix(w.seed)
 
 	for len(w.workers) < s.workers {
@@ -181,6 +192,20 @@ func (w *world) begin(s schedule, mapping bool) {
 	if w.subject.Setup != nil {
 		w.outside("Setup", func() error { return w.subject.Setup(context.Background(), &w.plain) })
 	}
+}
+
+// pick moves time on to the actor that goes next, and returns it, or nil at the end.
+func (w *world) pick() *actor {
+	if w.failure() != nil {
+		return nil
+	}
+	if w.favoured == nil {
+		if a := w.earliest(); !w.over(a) {
+			w.advance(a.wake)
+			w.favoured = a
+		}
+	}
+	return w.favoured
 }
 
 // earliest returns the actor whose turn it is by default, or nil.
@@ -248,27 +273,6 @@ func (w *world) changed() {
 func (w *world) troubled() {
 	w.calmSince = w.now
 	w.changed()
-}
-
-// observe reads the records, and adds each status that has changed to the history.
-func (w *world) observe() (records subject.Records) {
-	w.outside("Records", func() (err error) {
-		if records, err = w.subject.Records(context.Background(), &w.plain, w.jobs); err == nil && len(records.Jobs) != len(w.jobs) {
-			err = fmt.Errorf("it returned %d records for %d jobs", len(records.Jobs), len(w.jobs))
-		}
-		return err
-	})
-	if len(records.Jobs) != len(w.jobs) {
-		return subject.Records{}
-	}
-	for i, record := range records.Jobs {
-		if record.Status != w.seen[i] {
-			w.seen[i] = record.Status
-			event := w.record(history.Observed)
-			event.Job, event.Status = w.jobs[i].ID, record.Status
-		}
-	}
-	return records
 }
 
 // outside runs subject code that meets no fault, and so has no excuse.
