@@ -62,7 +62,7 @@ var protocolGuards = []mutation.Mutant{
 		"grounds.go", "provable && l.absent", "l.absent"),
 
 	inProtocol("refusal/settles earlier attempts too", "TestARefusalSettlesOnlyItsOwnAttempt",
-		"intent.go", "slices.ContainsFunc(in.Attempts, Attempt.inDoubt)", "in.lastAttempt().inDoubt()"),
+		"intent.go", "in.has((*Attempt).inDoubt)", "in.lastAttempt().inDoubt()"),
 	inProtocol("refusal/name exists as a refusal", "TestNameExistsMeansVerify",
 		"attempt.go", "end.Ending = EndingExists", "end.Ending = EndingRefused"),
 

@@ -130,7 +130,7 @@ func (r *run) end(ctx context.Context, c claim, end Attempt) error {
 // keySpent reports whether the provider would only repeat an answer for the current key.
 func (in *Intent) keySpent() bool {
 	current := in.lastAttempt().Generation
-	return slices.ContainsFunc(in.Attempts, func(a Attempt) bool { return a.KeySpent && a.Generation == current })
+	return in.has(func(a *Attempt) bool { return a.KeySpent && a.Generation == current })
 }
 
 func (in *Intent) attemptSummary() string {

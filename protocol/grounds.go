@@ -49,8 +49,8 @@ func (p *policy) weigh(in *Intent, l look, latest time.Time) move {
 		return move{send: ground}
 	}
 
-	unbounded := slices.ContainsFunc(in.Attempts, func(a Attempt) bool { return a.inDoubt() && a.Ending == EndingStoredError })
-	sinceSent := latest.Sub(in.earliest(Attempt.inDoubt)) + p.margin
+	unbounded := in.has(func(a *Attempt) bool { return a.inDoubt() && a.Ending == EndingStoredError })
+	sinceSent := latest.Sub(in.earliest((*Attempt).inDoubt)) + p.margin
 	provable := !unbounded && p.ProvesAbsence(in.ReadAt.Sub(in.Deadline)-p.margin, sinceSent)
 	horizon := p.horizon(in)
 	switch {
@@ -93,13 +93,13 @@ func (p *policy) whyNoGround(l look, unbounded, provable bool) string {
 func (p *policy) premature(in *Intent, news []Receipt) bool {
 	return len(news) > 0 && standing(news)+len(in.Effects) == 0 && !in.Status.Final() &&
 		in.inDoubt() && in.ReadAt.Before(p.horizon(in)) &&
-		slices.ContainsFunc(in.Attempts, func(a Attempt) bool { return !a.inDoubt() && a.Ending != EndingUnsent })
+		in.has(func(a *Attempt) bool { return !a.inDoubt() && a.Ending != EndingUnsent })
 }
 
 // dropsRepeat reports whether a repeat sent by this deadline is deduplicated.
 func (p *policy) dropsRepeat(in *Intent, deadline time.Time) bool {
 	current := in.lastAttempt().Generation
-	firstUse := in.earliest(func(a Attempt) bool { return a.Generation == current })
+	firstUse := in.earliest(func(a *Attempt) bool { return a.Generation == current })
 	return p.deduplicates(deadline.Sub(firstUse) + p.margin)
 }
 
@@ -127,7 +127,7 @@ func (p *policy) nextLook(in *Intent) time.Time {
 // watchUntil is how long a closed intent is rechecked: zero if not at all.
 func (p *policy) watchUntil(in *Intent) time.Time {
 	var period time.Duration
-	if slices.ContainsFunc(in.Attempts, Attempt.doubtful) {
+	if in.has((*Attempt).doubtful) {
 		period = p.recheck
 	}
 	if standing(in.Effects) > 0 {

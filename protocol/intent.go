@@ -90,11 +90,11 @@ type Attempt struct {
 }
 
 // doubtful reports whether the attempt ended without an answer about its effect.
-func (a Attempt) doubtful() bool {
+func (a *Attempt) doubtful() bool {
 	return a.Ending == EndingOpen || a.Ending == EndingDoubt || a.Ending == EndingExists || a.Ending == EndingStoredError
 }
 
-func (a Attempt) inDoubt() bool { return a.doubtful() && a.Cleared == "" }
+func (a *Attempt) inDoubt() bool { return a.doubtful() && a.Cleared == "" }
 
 // Receipt is an [Effect] as it is stored.
 type Receipt struct {
@@ -168,11 +168,23 @@ func (in Intent) Verdict() Verdict {
 
 func (in *Intent) lastAttempt() *Attempt { return &in.Attempts[len(in.Attempts)-1] }
 
-func (in *Intent) inDoubt() bool { return slices.ContainsFunc(in.Attempts, Attempt.inDoubt) }
+// first is slices.IndexFunc over the attempts, without a copy of each.
+func (in *Intent) first(match func(*Attempt) bool) int {
+	for i := range in.Attempts {
+		if match(&in.Attempts[i]) {
+			return i
+		}
+	}
+	return -1
+}
+
+func (in *Intent) has(match func(*Attempt) bool) bool { return in.first(match) >= 0 }
+
+func (in *Intent) inDoubt() bool { return in.has((*Attempt).inDoubt) }
 
 // earliest returns a time no later than the claim of the first attempt that matches.
-func (in *Intent) earliest(match func(Attempt) bool) time.Time {
-	if i := slices.IndexFunc(in.Attempts, match); i > 0 {
+func (in *Intent) earliest(match func(*Attempt) bool) time.Time {
+	if i := in.first(match); i > 0 {
 		return in.Attempts[i].Since
 	}
 	return in.CreatedAt
