@@ -78,6 +78,9 @@ func (d *driver) Read(ctx context.Context, calls []sqlstore.Call) error {
 func (d *driver) Commit(ctx context.Context, t sqlstore.Transaction) error {
 	return d.withConn(ctx, func(conn *pgx.Conn) error {
 		d.registerVectors(conn)
+		if t.Size > 0 {
+			reserve(conn, t.Size)
+		}
 		batch := new(pgx.Batch)
 		batch.Queue(begin)
 		if t.Shared {

@@ -81,6 +81,8 @@ type Transaction struct {
 	// Shared says that others are waiting behind it, so it should be Refused
 	// rather than wait long for a row that someone else has locked.
 	Shared bool
+	// Size is roughly how many bytes the Calls send, if that is known.
+	Size int
 }
 
 // Failure says what an error proves about a transaction.

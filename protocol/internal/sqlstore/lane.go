@@ -3,6 +3,7 @@ package sqlstore
 import (
 	"cmp"
 	"context"
+	"runtime"
 	"sync"
 	"time"
 
@@ -88,42 +89,46 @@ func (l *lane) leave(w *waiter) {
 	}
 }
 
-// enter takes the lane if it is free, and otherwise joins the queue.
+// enter takes the lane if it is free and no company is likely, and otherwise joins the queue.
 func (l *lane) enter(w *waiter) (taken bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.busy {
-		l.waiting = append(l.waiting, w)
-		return false
+	free := !l.busy
+	if l.busy = true; free && !l.store.crowded.Load() {
+		return true
 	}
-	l.busy = true
-	return true
+	if l.waiting = append(l.waiting, w); free {
+		go l.drain()
+	}
+	return false
 }
 
 // handOver frees the lane, or leaves it to a goroutine that lives while writes are waiting.
 func (l *lane) handOver() {
-	g := l.next()
-	if g == nil {
-		return
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.busy = len(l.waiting) > 0; l.busy {
+		go l.drain()
 	}
-	go func() {
-		for ; g != nil; g = l.next() {
-			stillHeld := l.run(g.ctx, g.waiters)
-			if g.cancel(); !stillHeld {
-				return
-			}
+}
+
+func (l *lane) drain() {
+	for held := true; held; {
+		// A batch wakes its callers together. Those that are ready to write go first, and join the next.
+		runtime.Gosched()
+		g := l.next()
+		if g == nil {
+			return
 		}
-	}()
+		held = l.run(g.ctx, g.waiters)
+		g.cancel()
+	}
 }
 
 // next takes a batch from the queue, or frees the lane if there is none.
 func (l *lane) next() *group {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.waiting) == 0 {
-		l.busy = false
-		return nil
-	}
 	var (
 		g     group
 		later []*waiter
@@ -156,12 +161,13 @@ func (l *lane) next() *group {
 // run commits a batch and answers its waiters. It reports whether the caller still holds the lane.
 func (l *lane) run(ctx context.Context, waiters []*waiter) (stillHeld bool) {
 	stall := time.AfterFunc(l.store.stallAfter, l.handOver)
+	l.store.crowded.Store(len(waiters) > 1)
 	writes := make([]*write, len(waiters))
 	for i, w := range waiters {
 		writes[i] = w.write
 	}
 	b := l.store.newBatch(writes)
-	err := l.store.commit(ctx, Transaction{Calls: b.calls, Shared: true}, b.reset)
+	err := l.store.commit(ctx, Transaction{Calls: b.calls, Shared: true, Size: b.size}, b.reset)
 	own := outcome{batch: b, err: err, refused: err != nil && l.store.driver.Classify(err) == Refused}
 	rivals := outcome{err: cmp.Or(err, protocol.ErrStale), refused: own.refused}
 	for _, w := range waiters {

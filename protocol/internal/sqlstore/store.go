@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -20,6 +21,8 @@ type Store struct {
 	// Creations and updates seldom conflict with each other, so where the engine
 	// allows it they have a lane each, and one runs while the other waits for the disk.
 	creations, updates *lane
+	// crowded says that the latest batch had several writes.
+	crowded atomic.Bool
 	// turns is nil if the engine makes writers take turns itself.
 	turns *semaphore.Weighted
 	// stallAfter is when a lane stops waiting for a batch, whose connection may have gone silent.

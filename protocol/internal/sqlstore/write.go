@@ -55,7 +55,8 @@ func (w *write) encode() (err error) {
 
 // size is roughly how many bytes the write sends.
 func (w *write) size() int {
-	size := len(w.progress) + len(w.event) + len(w.Intent.Request) + 100*(len(w.Deltas)+len(w.Intent.Cites))
+	const fixed = 500 // keys, times, lengths and the sketch
+	size := fixed + len(w.Intent.ID) + len(w.progress) + len(w.event) + len(w.Intent.Request) + 100*(len(w.Deltas)+len(w.Intent.Cites))
 	for _, a := range w.Assignments {
 		size += len(a.Resource) + len(a.Value)
 	}
@@ -67,7 +68,7 @@ func (w *write) size() int {
 
 func (s *Store) writeAlone(ctx context.Context, w *write) (protocol.Intent, error) {
 	b := s.newBatch([]*write{w})
-	t := Transaction{Calls: b.calls}
+	t := Transaction{Calls: b.calls, Size: b.size}
 	if w.Join != nil {
 		t.Join = func(ctx context.Context, tx protocol.Tx) error {
 			if _, err := b.result(w); err != nil {
@@ -88,6 +89,7 @@ func (s *Store) writeAlone(ctx context.Context, w *write) (protocol.Intent, erro
 // batch is the statements for writes to different intents, and their results.
 type batch struct {
 	calls []Call
+	size  int
 	// times holds what the database set, for each write that was not stale.
 	times map[protocol.Key]*times
 }
@@ -101,13 +103,14 @@ func (s *Store) newBatch(writes []*write) *batch {
 	// One order for all processes keeps them from locking rows crosswise.
 	slices.SortFunc(writes, func(a, b *write) int { return compareKeys(a.Intent.Key, b.Intent.Key) })
 	r := rows{id: rand.Int64()}
+	b := &batch{times: make(map[protocol.Key]*times, len(writes))}
 	for _, w := range writes {
+		b.size += w.size()
 		r.addTransition(w)
 		r.addState(w)
 		r.addMemory(w)
 	}
 
-	b := &batch{times: make(map[protocol.Key]*times, len(writes))}
 	if s.sql.Commit.Many != "" && r.chainable() {
 		b.calls = append(b.calls, s.sql.Commit.callMany(b.scanTimes, r.update, r.add, r.remember))
 		r.update, r.add, r.remember = nil, nil, nil
