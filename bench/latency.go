@@ -29,7 +29,7 @@ func measureLatency(ctx context.Context, o options, name string, probe probe) (m
 	o.progress(name)
 	result, samples := map[string]latency{}, map[string][]float64{}
 	err := withSites(ctx, o.db, true, latencyEngines, func(sites []*site) error {
-		for range 2*o.rounds - 1 {
+		for range o.rounds {
 			for _, s := range sites {
 				took, effects, err := probe(ctx, s)
 				if err == nil {

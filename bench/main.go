@@ -48,8 +48,8 @@ func parse(args []string, stderr io.Writer) (options, error) {
 	flags.SetOutput(stderr)
 	flags.StringVar(&o.db, "db", "", "a postgres:// URL; only scratch databases are touched")
 	flags.IntSliceVar(&o.callers, "callers", []int{1, 24, 256}, "numbers of concurrent callers")
-	flags.IntVar(&o.rounds, "rounds", 3, "trials of each engine at each number of callers")
-	flags.DurationVar(&o.trial, "trial", 700*time.Millisecond, "the length of a trial")
+	flags.IntVar(&o.rounds, "rounds", 5, "trials of each engine at each number of callers")
+	flags.DurationVar(&o.trial, "trial", 500*time.Millisecond, "the length of a trial")
 	flags.BoolVar(&o.json, "json", false, "print JSON")
 	flags.StringVar(&o.profile, "cpuprofile", "", "write a CPU profile, tagged by engine and callers, to this file")
 	if err := flags.Parse(args); err != nil {

@@ -22,16 +22,18 @@ type Store struct {
 	// allows it they have a lane each, and one runs while the other waits for the disk.
 	creations, updates *lane
 	// crowded says that the latest batch had several writes.
-	crowded atomic.Bool
+	crowded  atomic.Bool
+	readings readings
 	// turns is nil if the engine makes writers take turns itself.
 	turns *semaphore.Weighted
-	// stallAfter is when a lane stops waiting for a batch, whose connection may have gone silent.
+	// stallAfter is when a caller stops waiting for a batch or a read, whose connection may have gone silent.
 	stallAfter time.Duration
 }
 
 // New returns a store over a database that has the schema.
 func New(driver Driver, dialect Dialect) *Store {
 	s := &Store{driver: driver, sql: NewStatements(&dialect), stallAfter: time.Second}
+	s.readings.byKey = map[protocol.Key]*reading{}
 	s.creations = &lane{store: s, limit: dialect.MaxBatch}
 	s.updates = s.creations
 	if !dialect.OneWriter {
@@ -74,11 +76,6 @@ func First[T any](ctx context.Context, s *Store, scan func(protocol.Row) (T, err
 func Single[T any](row protocol.Row) (value T, err error) {
 	err = row.Scan(&value)
 	return value, err
-}
-
-// Get implements [protocol.Store].
-func (s *Store) Get(ctx context.Context, key protocol.Key) (protocol.Intent, error) {
-	return First(ctx, s, scanIntent, s.sql.Get.call(nil, key[:]))
 }
 
 // Due implements [protocol.Store].
