@@ -108,9 +108,13 @@ func (c vectorsCodec) PlanEncode(_ *pgtype.Map, _ uint32, format int16, value an
 }
 
 func (c vectorsCodec) Encode(value any, buf []byte) ([]byte, error) {
-	const elementSize = 4 + 4*protocol.Dimensions
+	const (
+		elementSize = 4 + 4*protocol.Dimensions
+		// restOfRow is room for the parameters that follow.
+		restOfRow = 1000
+	)
 	vectors := value.(vectorArray)
-	buf = c.buffer.extend(buf, 20+len(vectors)*(4+elementSize))
+	buf = c.buffer.extend(buf, len(vectors)*(elementSize+restOfRow))
 	// One dimension, no NULLs, the elements' type, their number, and the first index.
 	for _, word := range [...]uint32{1, 0, c.element, uint32(len(vectors)), 1} {
 		buf = binary.BigEndian.AppendUint32(buf, word)

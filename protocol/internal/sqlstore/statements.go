@@ -101,7 +101,7 @@ func remember(expires, decays string) template {
 		ON CONFLICT (key) DO UPDATE SET model = excluded.model, text = excluded.text, embedding = excluded.embedding,
 			sketch = excluded.sketch, created_at = excluded.created_at, expires_at = excluded.expires_at, decays_at = excluded.decays_at`,
 		[]column{key, writeID, scope, text("model"), text("text"), {name: "ttl", kind: Interval}, {name: "sketch", kind: Bits},
-			{name: "vector", kind: Vector}}} // last, so that no buffer has to grow again behind it
+			{name: "vector", kind: Vector}}}
 }
 
 // NewStatements writes the statements in a dialect.

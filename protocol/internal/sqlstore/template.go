@@ -64,13 +64,13 @@ func (d *Dialect) chain(first template, others ...template) (statement Statement
 	if !d.Chains || slices.ContainsFunc(others, func(t template) bool { return !d.takesMany(t) }) {
 		return statement
 	}
-	sql := "WITH written AS (" + d.many(first, 0, &statement.sources) + ")"
-	for i, t := range others {
+	var rest string
+	for i, t := range slices.Backward(others) {
 		// IS TRUE keeps it from becoming a join, which would be a nested loop.
 		t.sql = strings.ReplaceAll(t.sql, isWritten, "(@key IN (SELECT key FROM written)) IS TRUE ")
-		sql += ", also_" + strconv.Itoa(i+1) + " AS (" + d.many(t, i+1, &statement.sources) + ")"
+		rest = ", also_" + strconv.Itoa(i+1) + " AS (" + d.many(t, i+1, &statement.sources) + ")" + rest
 	}
-	statement.Many = sql + " SELECT * FROM written"
+	statement.Many = "WITH written AS (" + d.many(first, 0, &statement.sources) + ")" + rest + " SELECT * FROM written"
 	return statement
 }
 
@@ -79,10 +79,11 @@ func (d *Dialect) takesMany(t template) bool {
 }
 
 // many writes the template for many rows, and adds the parameters that it uses to sources.
+// Parameters are numbered from the end, where vectors are: the others are then encoded into their buffer.
 func (d *Dialect) many(t template, number int, sources *[]source) string {
 	var arrays []string
 	names, used := make([]string, len(t.columns)), columnReference.FindAllString(t.sql, -1)
-	for i, c := range t.columns {
+	for i, c := range slices.Backward(t.columns) {
 		if !slices.Contains(used, "@"+c.name) {
 			continue
 		}
