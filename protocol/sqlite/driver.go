@@ -17,7 +17,10 @@ import (
 
 // driver writes on one connection, so that this process's writers queue in Go and
 // do not poll for the file's lock.
-type driver struct{ writer, readers *pool }
+type driver struct {
+	writer, readers *pool
+	checkpoints
+}
 
 // pool is connections that keep the store's own statements prepared.
 type pool struct {
@@ -46,7 +49,11 @@ func (p *pool) prepare(ctx context.Context, query string) (*sql.Stmt, error) {
 }
 
 // The writer closes last, and so folds the write-ahead log into the file.
-func (d *driver) close() error { return errors.Join(d.readers.db.Close(), d.writer.db.Close()) }
+func (d *driver) close() error {
+	d.running.Lock()
+	defer d.running.Unlock()
+	return errors.Join(d.readers.db.Close(), d.writer.db.Close())
+}
 
 func (d *driver) Read(ctx context.Context, calls []sqlstore.Call) error {
 	now := time.Now()
@@ -97,6 +104,7 @@ func (d *driver) Commit(ctx context.Context, t sqlstore.Transaction) error {
 			return orCancelled(ctx, err)
 		}
 	}
+	defer d.wrote(len(t.Calls) + 1)
 	return orCancelled(ctx, tx.Commit())
 }
 

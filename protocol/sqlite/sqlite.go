@@ -77,7 +77,7 @@ func connect(path string, create bool) (*driver, error) {
 	// The wait for a lock is short because Retry does the long waiting.
 	uri.RawQuery = "mode=rw&_txlock=immediate&_pragma=busy_timeout(20)&_pragma=synchronous(FULL)" +
 		"&_pragma=fullfsync(1)&_pragma=foreign_keys(1)&_pragma=temp_store(MEMORY)"
-	writer, err := sql.Open("sqlite", uri.String()+"&_pragma=cache_size(-65536)")
+	writer, err := sql.Open("sqlite", uri.String()+"&_pragma=cache_size(-65536)&_pragma=wal_autocheckpoint("+backstop+")")
 	if err != nil {
 		return nil, err
 	}

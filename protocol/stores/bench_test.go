@@ -63,8 +63,12 @@ func compare(b *testing.B, pairs ...versus) {
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 func (w *workload) actions(b *testing.B, callers int, hot string) round {
+	return w.timed(b, callers, 100+20*callers, hot)
+}
+
+func (w *workload) timed(b *testing.B, callers, n int, hot string) round {
 	return func() float64 {
-		n, began := 100+20*callers, time.Now()
+		began := time.Now()
 		require.NoError(b, w.run(b.Context(), callers, n, hot))
 		return float64(n) / time.Since(began).Seconds()
 	}
@@ -120,9 +124,10 @@ func BenchmarkMillion(b *testing.B) {
 		}
 		require.NoError(b, group.Wait())
 		vacuum(b, server, target)
+		const long = 8000 // enough actions for each round to meet its share of checkpoints
 		onLarge, onSmall := newWorkload(b, large), newWorkload(b, small)
 		compare(b,
-			versus{"actions-large/small", onLarge.actions(b, 24, ""), onSmall.actions(b, 24, "")},
+			versus{"actions-large/small", onLarge.timed(b, 24, long, ""), onSmall.timed(b, 24, long, "")},
 			versus{"sweeps-large/small", onLarge.sweeps(b, large), onSmall.sweeps(b, small)})
 	})
 }
