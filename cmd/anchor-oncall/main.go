@@ -72,13 +72,7 @@ Secrets are only variables:
 		fmt.Fprintln(stderr, "anchor-oncall: interrupted")
 		return exitInterrupted
 	}
-	message := err.Error()
-	for _, arg := range args { // a complaint about a stray argument quotes it
-		if at := strings.Index(arg, "postgres"); at >= 0 {
-			message = strings.ReplaceAll(message, arg[at:], dburl.Redact(arg[at:]))
-		}
-	}
-	fmt.Fprintln(stderr, "anchor-oncall:", message)
+	fmt.Fprintln(stderr, "anchor-oncall:", dburl.RedactIn(err.Error(), args))
 	switch {
 	case errors.Is(err, demo.ErrDisagrees):
 		return exitDisagrees

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/anchor-harness/anchor/faults"
+	"github.com/anchor-harness/anchor/internal/dburl"
 	"github.com/anchor-harness/anchor/internal/testdb"
 	"github.com/anchor-harness/anchor/scenarios/chaos"
 	"github.com/anchor-harness/anchor/scenarios/replay"
@@ -180,7 +181,7 @@ func (f *chaosFlags) replayFields(shared runFlags) (fields []replay.Field) {
 			add(flag.Name, flag.Value.String())
 		}
 	})
-	if shared.db != "" && testdb.Redact(shared.db) == shared.db {
+	if shared.db != "" && dburl.Redact(shared.db) == shared.db {
 		add("db", shared.db)
 	} else if shared.db != "" {
 		add("db", secretDB)

@@ -42,14 +42,11 @@ func (s *Scratch) Drop() error {
 		return nil
 	}
 	if err := s.drop(); err != nil {
-		return fmt.Errorf("drop %s: %w", Redact(s.Target), dburl.OneLine(err))
+		return fmt.Errorf("drop %s: %w", dburl.Redact(s.Target), dburl.OneLine(err))
 	}
 	s.drop = nil
 	return nil
 }
-
-// Redact returns the target without its password.
-func Redact(target string) string { return dburl.Redact(target) }
 
 // NewScratch makes a fresh schema if target is a URL. If it is a path, it names a
 // SQLite file in a temporary directory beside it, and leaves the path itself alone.
@@ -133,7 +130,7 @@ func create(ctx context.Context, url string, k kind, s *Scratch) (*Scratch, erro
 		} else {
 			_ = note.Remove()
 		}
-		return nil, fmt.Errorf("make scratch space in %s: %w", Redact(url), err)
+		return nil, fmt.Errorf("make scratch space in %s: %w", dburl.Redact(url), err)
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, errors.Join(err, s.Drop())
@@ -149,7 +146,7 @@ func Connect(ctx context.Context, url string) (*pgx.Conn, error) {
 	}
 	conn, err := pgx.ConnectConfig(ctx, config.ConnConfig)
 	if err != nil {
-		return nil, fmt.Errorf("open %s: %w", Redact(url), dburl.OneLine(err))
+		return nil, fmt.Errorf("open %s: %w", dburl.Redact(url), dburl.OneLine(err))
 	}
 	return conn, nil
 }

@@ -79,7 +79,7 @@ func (s *stage) play(ctx context.Context) error {
 		return err
 	}
 
-	password, err := os.ReadFile(filepath.Join(s.dir, "passwords", intent.Key.Marker()))
+	password, err := os.ReadFile(filepath.Join(s.dir.Path, "passwords", intent.Key.Marker()))
 	if err != nil {
 		return err
 	}

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/anchor-harness/anchor/faults/process"
+	"github.com/anchor-harness/anchor/internal/tempdir"
 	"github.com/anchor-harness/anchor/oncall"
 	"github.com/anchor-harness/anchor/oncall/cloud"
 	"github.com/anchor-harness/anchor/oncall/cloudsim"
@@ -33,7 +34,7 @@ const (
 type stage struct {
 	Config
 	lifetime            context.Context
-	dir                 string
+	dir                 *tempdir.Dir
 	token, webhookToken cloud.Secret
 	db                  stores.DB
 	incidents           *oncall.Incidents
@@ -52,7 +53,7 @@ type stage struct {
 func newStage(ctx context.Context, config Config) (s *stage, err error) {
 	s = &stage{Config: config, lifetime: ctx, token: cloud.Secret(rand.Text()), webhookToken: cloud.Secret(rand.Text()),
 		applied: make(chan struct{}), killed: make(chan struct{})}
-	if s.dir, err = os.MkdirTemp("", "anchor-oncall-demo-"); err != nil {
+	if s.dir, err = tempdir.New("", "oncall-demo"); err != nil {
 		return nil, err
 	}
 	if err := s.open(ctx); err != nil {
@@ -63,10 +64,10 @@ func newStage(ctx context.Context, config Config) (s *stage, err error) {
 }
 
 func (s *stage) open(ctx context.Context) (err error) {
-	if err := os.WriteFile(filepath.Join(s.dir, "runbook.toml"), []byte(Runbook), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(s.dir.Path, "runbook.toml"), []byte(Runbook), 0o600); err != nil {
 		return err
 	}
-	if s.db, err = stores.Open(ctx, filepath.Join(s.dir, "oncall.db")); err != nil {
+	if s.db, err = stores.Open(ctx, filepath.Join(s.dir.Path, "oncall.db")); err != nil {
 		return err
 	}
 	if s.incidents, err = oncall.OpenIncidents(ctx, s.db); err != nil {
@@ -107,7 +108,7 @@ func (s *stage) close() {
 	if s.db != nil {
 		s.db.Close()
 	}
-	os.RemoveAll(s.dir)
+	_ = s.dir.Remove() // a later run removes what is left
 }
 
 var listening = regexp.MustCompile(`console at (http://\S+)\n`)
@@ -131,7 +132,7 @@ func (s *stage) start(ctx context.Context) error {
 			"--password-dir", "passwords", "--cloud-url", s.cloudURL, "--poll", "100ms", "--name", "demo"},
 		Env: append(env, "ANCHOR_ONCALL_CLOUD_KEY="+cloudsim.Key, "ANCHOR_ONCALL_TOKEN="+string(s.token),
 			"ANCHOR_ONCALL_WEBHOOK_TOKEN="+string(s.webhookToken)),
-		Dir: s.dir, Output: log,
+		Dir: s.dir.Path, Output: log,
 	})
 	if err != nil {
 		return err
@@ -150,7 +151,7 @@ func (s *stage) start(ctx context.Context) error {
 	})
 }
 
-func (s *stage) logPath() string { return filepath.Join(s.dir, "agent.log") }
+func (s *stage) logPath() string { return filepath.Join(s.dir.Path, "agent.log") }
 
 func (s *stage) withLog(err error) error {
 	log, _ := os.ReadFile(s.logPath())

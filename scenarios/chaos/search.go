@@ -15,6 +15,7 @@ import (
 
 	"github.com/anchor-harness/anchor/faults"
 	"github.com/anchor-harness/anchor/faults/httpproxy"
+	"github.com/anchor-harness/anchor/internal/tempdir"
 	"github.com/anchor-harness/anchor/scenarios/check"
 	"github.com/anchor-harness/anchor/scenarios/report"
 )
@@ -93,10 +94,12 @@ func withSearch(ctx context.Context, options Options, then func(*search, context
 	if s.Subject == "" {
 		s.Subject = strings.Join(append([]string{filepath.Base(s.Command[0])}, s.Command[1:]...), " ")
 	}
-	if s.dir, err = os.MkdirTemp("", "anchor-chaos-"); err != nil {
+	dir, err := tempdir.New("", "chaos")
+	if err != nil {
 		return nil, err
 	}
-	defer os.RemoveAll(s.dir)
+	defer dir.Remove() //nolint:errcheck // a later run removes what is left
+	s.dir = dir.Path
 	if err := s.prepare(); err != nil {
 		return nil, err
 	}
@@ -131,9 +134,6 @@ func withSearch(ctx context.Context, options Options, then func(*search, context
 }
 
 func (s *search) prepare() (err error) {
-	if s.dir, err = filepath.Abs(s.dir); err != nil {
-		return err
-	}
 	for _, u := range s.Upstreams {
 		if u.Record != "" {
 			if s.recordings[u.Record], err = loadRecording(u.Record); err != nil {
