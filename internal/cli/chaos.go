@@ -15,7 +15,6 @@ import (
 
 	"github.com/anchor-harness/anchor/faults"
 	"github.com/anchor-harness/anchor/internal/dburl"
-	"github.com/anchor-harness/anchor/internal/testdb"
 	"github.com/anchor-harness/anchor/scenarios/chaos"
 	"github.com/anchor-harness/anchor/scenarios/replay"
 	"github.com/anchor-harness/anchor/scenarios/report"
