@@ -46,7 +46,7 @@ var protocolGuards = []mutation.Mutant{
 	inProtocol("commit/given up when the caller leaves", "TestACallerThatLeavesStillRecordsTheEffect",
 		"run.go", "context.WithoutCancel(ctx)", "ctx"),
 	inProtocol("commit/no receipt when it cannot finish", "TestRecoveryCommitsFromTheStoredReceipt",
-		"commit.go", "return r.buildReceipt(news, err)", "return Write{}, errSettled"),
+		"commit.go", "return r.buildReceipt(&w, news, err)", "return errSettled"),
 	inProtocol("commit/join repeated with each revision", "TestJoinAndUndoAreEachCommittedOnce",
 		"records.go", "if isNew {", "if true {"),
 

@@ -104,18 +104,18 @@ func (r *run) look(ctx context.Context) look {
 
 // conclude closes or escalates the intent, unless it has changed since the evidence was read.
 func (r *run) conclude(ctx context.Context, status Status, transition Transition, reason string) error {
-	next := r.in
+	w := Write{Intent: r.in, Event: Event{Transition: transition, Detail: reason}}
+	next := &w.Intent
 	next.Status, next.Reason = status, storable(reason, maxDetail)
-	event := Event{Transition: transition, Detail: reason}
 	if status == StatusNotApplied {
-		event.Ground = GroundRefusal
+		w.Event.Ground = GroundRefusal
 		if next.inDoubt() {
-			event.Ground = GroundAbsence
+			w.Event.Ground = GroundAbsence
 			next.clearDoubt(GroundAbsence)
 		}
 	}
-	next.Due = r.policy.due(&next)
-	if err := r.updateUnchanged(ctx, Write{Intent: next, Event: event}); err != nil {
+	next.Due = r.policy.due(next)
+	if err := r.updateUnchanged(ctx, &w); err != nil {
 		return fmt.Errorf("record the intent as %s: %w", status, err)
 	}
 	return nil

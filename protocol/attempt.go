@@ -29,7 +29,13 @@ func (r *run) claim(ctx context.Context, ground Ground) (claim, error) {
 	// Started before the write, this timer runs out no later than the stored deadline.
 	c := claim{index: len(r.in.Attempts), token: hex.EncodeToString(random[:]), started: r.Clock.Now()}
 
-	next := r.in
+	w := Write{
+		Intent: r.in,
+		Renew:  true,
+		Lease:  r.policy.timeout,
+		Event:  Event{Transition: TransitionClaimed, Attempt: c.index + 1, Ground: ground},
+	}
+	next := &w.Intent
 	if ground == GroundAbsence {
 		next.clearDoubt(ground)
 	}
@@ -42,12 +48,7 @@ func (r *run) claim(ctx context.Context, ground Ground) (claim, error) {
 	}
 	next.Attempts = slices.Concat(next.Attempts, []Attempt{attempt})
 	next.Status, next.Reason, next.Resend = StatusPending, "", false
-	return c, r.updateUnchanged(ctx, Write{
-		Intent: next,
-		Renew:  true,
-		Lease:  r.policy.timeout,
-		Event:  Event{Transition: TransitionClaimed, Attempt: c.index + 1, Ground: ground},
-	})
+	return c, r.updateUnchanged(ctx, &w)
 }
 
 // send executes the attempt if the claim was won, and records how it ended.
@@ -72,7 +73,7 @@ func (r *run) send(ctx context.Context, c claim) error {
 
 // holdBack says why a claim that was won must not be sent after all, if it must not.
 func (r *run) holdBack(ctx context.Context, c claim, left time.Duration) string {
-	attempt := r.in.Attempts[c.index]
+	attempt := &r.in.Attempts[c.index]
 	switch {
 	case left <= 0:
 		return "the deadline passed before the request was sent"
@@ -107,23 +108,21 @@ func endingOf(err error) Attempt {
 // end records an attempt that brought no effect. That is true at any version,
 // and settles no attempt but this one.
 func (r *run) end(ctx context.Context, c claim, end Attempt) error {
-	return r.insist(ctx, func(context.Context) (Write, error) {
-		next := r.in
-		if next.Attempts[c.index].Ending != EndingOpen {
-			return Write{}, errSettled
+	w := Write{Event: Event{Transition: TransitionEnded, Attempt: c.index + 1, Detail: string(end.Ending) + ": " + end.Detail}}
+	return r.insist(ctx, &w, func(context.Context) error {
+		if r.in.Attempts[c.index].Ending != EndingOpen {
+			return errSettled
 		}
+		// The owner sends nothing more, so the bounds can count from now.
+		w.Intent, w.Renew = r.in, c.index == len(r.in.Attempts)-1
+		next := &w.Intent
 		next.Attempts = slices.Clone(next.Attempts)
 		a := &next.Attempts[c.index]
 		a.Ending, a.KeySpent, a.RetryAfter, a.Detail = end.Ending, end.KeySpent, end.RetryAfter, end.Detail
 		if next.Status == StatusEscalated && len(next.Effects) == 0 && !next.inDoubt() {
 			next.Status, next.Reason = StatusPending, ""
 		}
-		return Write{
-			Intent: next,
-			// The owner sends nothing more, so the bounds can count from now.
-			Renew: c.index == len(next.Attempts)-1,
-			Event: Event{Transition: TransitionEnded, Attempt: c.index + 1, Detail: string(end.Ending) + ": " + end.Detail},
-		}, nil
+		return nil
 	})
 }
 

@@ -12,7 +12,8 @@ import (
 // memory. Evidence for an effect is good at any version, so it never gives way
 // to another writer: it merges with what that writer stored.
 func (r *run) commit(ctx context.Context, news []Receipt) error {
-	err := r.insist(ctx, func(ctx context.Context) (Write, error) { return r.buildCommit(ctx, news) })
+	var w Write
+	err := r.insist(ctx, &w, func(ctx context.Context) error { return r.buildCommit(ctx, &w, news) })
 	if err == nil {
 		return nil
 	}
@@ -21,7 +22,7 @@ func (r *run) commit(ctx context.Context, news []Receipt) error {
 		r.in.Receipts, r.in.SentBack = nil, true
 		return r.conclude(ctx, StatusEscalated, TransitionEscalated, "the operator's decision cannot be committed: "+err.Error())
 	}
-	if keepErr := r.insist(ctx, func(context.Context) (Write, error) { return r.buildReceipt(news, err) }); keepErr != nil {
+	if keepErr := r.insist(ctx, &w, func(context.Context) error { return r.buildReceipt(&w, news, err) }); keepErr != nil {
 		err = fmt.Errorf("%w; storing the receipt failed too: %w", err, keepErr)
 	}
 	known, changed := r.effectsWith(news)
@@ -40,20 +41,20 @@ func (r *run) effectsWith(news []Receipt) (effects []Receipt, changed bool) {
 	return r.policy.merge(r.in.Effects, news)
 }
 
-func (r *run) buildCommit(ctx context.Context, news []Receipt) (Write, error) {
+func (r *run) buildCommit(ctx context.Context, w *Write, news []Receipt) error {
 	effects, changed := r.effectsWith(news)
 	if !changed && len(r.in.Receipts) == 0 {
-		return Write{}, errSettled
+		return errSettled
 	}
 	for i := len(r.in.Effects); i < len(effects); i++ {
 		if effects[i].Revision == operatorRevision {
 			var err error
 			if effects[i], err = r.steps.vouch(effects[i]); err != nil {
-				return Write{}, err
+				return err
 			}
 		}
 	}
-	w := Write{Intent: r.in, Event: Event{Transition: TransitionCommitted, Detail: describe(effects)}}
+	*w = Write{Intent: r.in, Event: Event{Transition: TransitionCommitted, Detail: describe(effects)}}
 	if r.in.Status.Final() || len(r.in.Effects) > 0 {
 		w.Event.Transition = TransitionCorrected
 	}
@@ -69,24 +70,24 @@ func (r *run) buildCommit(ctx context.Context, news []Receipt) (Write, error) {
 		next.Status, next.Reason = StatusApplied, ""
 	}
 	next.Due = r.policy.due(next)
-	err := r.addRecords(ctx, &w)
-	return w, err
+	return r.addRecords(ctx, w)
 }
 
 // buildReceipt keeps effects that could not be committed, for recovery to commit from.
-func (r *run) buildReceipt(news []Receipt, cause error) (Write, error) {
+func (r *run) buildReceipt(w *Write, news []Receipt, cause error) error {
 	known, _ := r.policy.merge(r.in.Effects, r.in.Receipts)
 	if _, changed := r.policy.merge(known, news); !changed {
-		return Write{}, errSettled
+		return errSettled
 	}
-	next := r.in
+	*w = Write{Intent: r.in, Event: Event{Transition: TransitionReceived, Detail: describe(news) + "; not committed: " + cause.Error()}}
+	next := &w.Intent
 	next.Receipts, _ = r.policy.merge(next.Receipts, news)
 	next.markReplied(news)
 	if !next.Status.Final() && len(next.Effects) == 0 {
 		next.Status, next.Reason = StatusCommitting, ""
 	}
 	next.Due = next.ReadAt
-	return Write{Intent: next, Event: Event{Transition: TransitionReceived, Detail: describe(news) + "; not committed: " + cause.Error()}}, nil
+	return nil
 }
 
 func (in *Intent) markReplied(receipts []Receipt) {

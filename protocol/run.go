@@ -42,7 +42,7 @@ func (e *Engine) newRun(policy *policy, steps steps, in Intent) *run {
 // longer: the monotonic one may stand still while a machine is suspended.
 func (r *run) since(start time.Time) time.Duration {
 	now := r.Clock.Now()
-	return max(now.Sub(start), now.Round(0).Sub(start.Round(0)))
+	return max(now.Sub(start), time.Duration(now.UnixNano()-start.UnixNano()))
 }
 
 // latest returns a time that the store's clock has not yet passed.
@@ -74,17 +74,17 @@ func (r *run) retry(ctx context.Context, failures int) bool {
 // errSettled is how a builder says that the intent, as it is, needs no write.
 var errSettled = errors.New("nothing to write")
 
-// update stores the write that build derives from r.in. Whatever goes wrong, it
-// reads the intent back and asks build again, which is what makes an ambiguous
-// failure safe: a write that did land is not built a second time.
-func (r *run) update(ctx context.Context, build func() (Write, error)) error {
+// update stores w, which build derives from r.in. Whatever goes wrong, it reads
+// the intent back and asks build again, which is what makes an ambiguous failure
+// safe: a write that did land is not built a second time.
+func (r *run) update(ctx context.Context, w *Write, build func() error) error {
 	for failures := 0; ; {
-		w, err := build()
+		err := build()
 		if errors.Is(err, errSettled) {
 			return nil
 		}
 		if err == nil {
-			if err = r.write(ctx, &w); err == nil {
+			if err = r.write(ctx, w); err == nil {
 				return nil
 			}
 			if r.read(ctx) == nil && r.in.Version != w.Intent.Version {
@@ -121,18 +121,18 @@ func (r *run) write(ctx context.Context, w *Write) error {
 }
 
 // updateUnchanged is update for a decision that rests on the version at hand.
-func (r *run) updateUnchanged(ctx context.Context, w Write) error {
-	return r.update(ctx, func() (Write, error) {
+func (r *run) updateUnchanged(ctx context.Context, w *Write) error {
+	return r.update(ctx, w, func() error {
 		if r.in.Version != w.Intent.Version {
-			return Write{}, errSettled
+			return errSettled
 		}
-		return w, nil
+		return nil
 	})
 }
 
 // insist is update for what must be recorded even if the caller has left.
-func (r *run) insist(ctx context.Context, build func(context.Context) (Write, error)) error {
+func (r *run) insist(ctx context.Context, w *Write, build func(context.Context) error) error {
 	ctx, cancel := r.Clock.WithTimeout(context.WithoutCancel(ctx), r.StepTimeout)
 	defer cancel()
-	return r.update(ctx, func() (Write, error) { return build(ctx) })
+	return r.update(ctx, w, func() error { return build(ctx) })
 }
