@@ -161,7 +161,7 @@ func TestJoinThatEndsTheTransactionIsAnError(t *testing.T) {
 	store, _ := borrow(t, dbtest.Scratch(t, dbtest.Postgres(t)), nil)
 	w := remembering("a")
 	w.Join = func(ctx context.Context, tx protocol.Tx) error {
-		_, err := tx.Exec(ctx, "/* hidden */ ROLLBACK")
+		_, err := tx.Exec(ctx, "/* a /* nested */ comment */ ROLLBACK")
 		return err
 	}
 	_, err := store.Write(t.Context(), w)

@@ -11,6 +11,9 @@ const (
 	foldEvery = 12_000
 	// backstop is the length of the log, in pages, at which SQLite makes a writer stop for a checkpoint.
 	backstop = "50000"
+	// restart holds up the writer, since the log starts over only when all of it is folded in and no
+	// reader is left in it. Readers that overlap would otherwise let it grow for ever.
+	restart = "PRAGMA busy_timeout = 500; PRAGMA wal_checkpoint(RESTART); PRAGMA busy_timeout = " + lockWait
 )
 
 // checkpoints fold the write-ahead log into the file beside the writer. In a large
@@ -29,10 +32,10 @@ func (d *driver) wrote(statements int) {
 	d.written.Store(0)
 	go func() {
 		defer d.running.Unlock()
-		// The log starts over only if a checkpoint leaves nothing, so the last holds up the
-		// writer, for the little that came meanwhile. Commits depend on none of them.
-		for _, on := range [...]*pool{d.readers, d.readers, d.writer} {
-			_, _ = on.db.ExecContext(context.Background(), "PRAGMA wal_checkpoint(PASSIVE)")
+		// Commits depend on none of these. The second takes most of what came during the first.
+		for range 2 {
+			_, _ = d.readers.db.ExecContext(context.Background(), "PRAGMA wal_checkpoint(PASSIVE)")
 		}
+		_, _ = d.writer.db.ExecContext(context.Background(), restart)
 	}()
 }

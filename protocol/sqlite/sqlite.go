@@ -30,6 +30,9 @@ type shared = sqlstore.Store
 
 var _ protocol.Store = (*Store)(nil)
 
+// lockWait, in milliseconds, is short because Retry does the long waiting.
+const lockWait = "20"
+
 var dialect = sqlstore.Dialect{
 	Now:        ":now",
 	NowMicros:  "CAST(:now AS TEXT)",
@@ -74,8 +77,7 @@ func connect(path string, create bool) (*driver, error) {
 	}
 	// As a URI, so that ? # and % in the path stay part of it. A Windows path has no leading slash.
 	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")}
-	// The wait for a lock is short because Retry does the long waiting.
-	uri.RawQuery = "mode=rw&_txlock=immediate&_pragma=busy_timeout(20)&_pragma=synchronous(FULL)" +
+	uri.RawQuery = "mode=rw&_txlock=immediate&_pragma=busy_timeout(" + lockWait + ")&_pragma=synchronous(FULL)" +
 		"&_pragma=fullfsync(1)&_pragma=foreign_keys(1)&_pragma=temp_store(MEMORY)"
 	writer, err := sql.Open("sqlite", uri.String()+"&_pragma=cache_size(-65536)&_pragma=wal_autocheckpoint("+backstop+")")
 	if err != nil {

@@ -58,7 +58,7 @@ func TestAStatementThatEndsTheTransactionIsRefused(t *testing.T) {
 		}
 		const insert = `INSERT INTO once VALUES (1)`
 		require.NoError(t, carelessly(`CREATE TABLE once (n INT8 PRIMARY KEY)`))
-		for _, end := range []string{"ROLLBACK", "\n commit;", "End"} {
+		for _, end := range []string{"ROLLBACK", "\n commit;", "/* app */ SELECT 1; ROLLBACK; BEGIN"} {
 			require.ErrorContains(t, carelessly(end, insert), "may not end the transaction")
 		}
 		require.NoError(t, carelessly("SAVEPOINT s", insert, "ROLLBACK TO s", insert), "no earlier insert may stand")

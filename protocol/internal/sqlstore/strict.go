@@ -3,7 +3,6 @@ package sqlstore
 import (
 	"context"
 	"errors"
-	"regexp"
 
 	"github.com/anchor-harness/anchor/protocol"
 )
@@ -19,9 +18,6 @@ type strictTx struct {
 var (
 	errNested = errors.New("a statement cannot run while a query's rows are being read: collect the rows first")
 	errEnding = errors.New("a statement may not end the transaction: return nil to commit it, or an error to undo it")
-
-	ending      = regexp.MustCompile(`^\s*(?i:COMMIT|END|ABORT|ROLLBACK)\b`)
-	toSavepoint = regexp.MustCompile(`(?i)\bTO\b`)
 )
 
 // ready refuses on every engine what a server's connection cannot do, and what
@@ -31,7 +27,7 @@ func (t *strictTx) ready(sql string) bool {
 	case t.failed != nil:
 	case t.reading:
 		t.failed = errNested
-	case ending.MatchString(sql) && !toSavepoint.MatchString(sql):
+	case endsTransaction(sql):
 		t.failed = errEnding
 	}
 	return t.failed == nil
