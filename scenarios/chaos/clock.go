@@ -88,7 +88,7 @@ func (r *run) stayDown() {
 
 	c := crash{at: r.now(), beforeMidnight: now.Before(r.midnight())}
 	r.mu.Lock()
-	leadsToVariants := len(r.plan) == 1 && v == variant{} && r.restartsSlowly() && r.trace.struckFirstEffect()
+	leadsToVariants := len(r.plan) == 1 && v == variant{} && r.restartsSlowly() && r.search.struckLeading(&r.trace)
 	r.mu.Unlock()
 	if leadsToVariants {
 		c.stamp, c.stored = r.inspectKey(now)
@@ -116,8 +116,8 @@ func (r *run) inspectKey(now time.Time) (found stamp, stored bool) {
 	if strings.Contains(strings.Join(r.Command, " "), found.text) {
 		return stamp{}, false // it is an argument, which a restart gets again
 	}
-	// A date with a time after it is most likely a row's or a log line's own.
-	stored, err := r.stateHolds(regexp.QuoteMeta(last.key) + `|` + regexp.QuoteMeta(found.text) + `[T ]?($|[^T :0-9])`)
+	// A date with a time after it is most likely a row's or a log line's own. One digit may be a byte of the next column.
+	stored, err := r.stateHolds(regexp.QuoteMeta(last.key) + `|` + regexp.QuoteMeta(found.text) + `($|[^T :0-9]|[T :]($|[^0-9])|[0-9]($|[^:0-9]))`)
 	if err != nil && r.ctx.Err() == nil {
 		r.trouble(fmt.Errorf("looking for the Idempotency-Key in the command's state: %w", err))
 	}

@@ -54,6 +54,7 @@ func (s *search) discover(ctx context.Context) (*outcome, error) {
 		}
 	}
 
+	s.findLeading(first)
 	s.clean = []*outcome{first, others[0], others[1]}
 	s.expected = expectation{jobs: first.seen, requests: first.asked}
 	for _, o := range s.clean {

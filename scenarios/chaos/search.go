@@ -39,7 +39,9 @@ var (
 // search is what the runs of one command share.
 type search struct {
 	Options
-	dir        string
+	dir string
+	// leading holds the requests at which faults have variants.
+	leading    map[boundaryKey]bool
 	hidden     []string
 	authority  *httpproxy.Authority
 	recordings map[string]*recording

@@ -8,6 +8,7 @@ import (
 	_ "crypto/sha256"
 	"encoding/hex"
 	"io"
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -34,13 +35,18 @@ const longestTick = time.Minute
 func findStamp(key, job string, times ...time.Time) (found stamp) {
 	bare := strings.ToLower(strings.ReplaceAll(key, "-", ""))
 	hashed := digestLike.MatchString(bare)
+	// The job's name changes at least this often, and is then another job's.
+	renamed := time.Duration(math.MaxInt64)
 	for text, reading := range readings(times) {
+		if containsNumber(job, text) {
+			renamed = min(renamed, reading.period)
+		}
 		if len(text) > len(found.text) && (containsNumber(key, text) || hashed && containsDigest(bare, job, text)) {
 			found = reading
 		}
 	}
-	if strings.Contains(job, found.text) {
-		return stamp{} // at another time it is another job
+	if renamed <= found.period {
+		return stamp{}
 	}
 	return found
 }
@@ -56,13 +62,14 @@ func readings(times []time.Time) map[string]stamp {
 		all[text] = s
 	}
 	for _, t := range times {
-		for _, seconds := range []int64{5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 86400} {
-			add(strconv.FormatInt(t.Unix()/seconds, 10), time.Duration(seconds)*time.Second)
+		for _, step := range steps {
+			seconds := int64(step / time.Second)
+			add(strconv.FormatInt(t.Unix()/seconds, 10), step)
+			add(strconv.FormatInt(t.Unix()/seconds*seconds, 10), step)
 		}
 		_, offset := t.Zone()
 		wall := t.UTC().Add(time.Duration(offset) * time.Second)
 		for _, period := range []time.Duration{time.Second, time.Minute, time.Hour, day} {
-			add(strconv.FormatInt(t.Truncate(period).Unix(), 10), period)
 			for layout, finest := range layouts {
 				if finest <= period {
 					add(wall.Truncate(period).Format(layout), period)
@@ -72,6 +79,17 @@ func readings(times []time.Time) map[string]stamp {
 	}
 	return all
 }
+
+// steps are what Unix time gets divided by, or rounded down to.
+var steps = func() []time.Duration {
+	all := []time.Duration{time.Second, 5 * time.Second, 10 * time.Second, 15 * time.Second, 20 * time.Second, 30 * time.Second}
+	for n := time.Duration(1); n <= 30; n++ {
+		if all = append(all, n*time.Minute); 24%n == 0 {
+			all = append(all, n*time.Hour)
+		}
+	}
+	return all
+}()
 
 // layouts holds the finest unit that each one shows.
 var layouts = func() map[string]time.Duration {

@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/anchor-harness/anchor/faults"
 )
@@ -28,6 +29,8 @@ type call struct {
 	// fired is how many planned faults had struck before it, and firedAtWork before its outcome.
 	fired, firedAtWork int
 	faulted, worked    bool
+	// effect is the id of the one that it had, if any.
+	effect string
 }
 
 // stepCount is what a run has seen of one name.
@@ -74,6 +77,9 @@ func (t *trace) leave(i int, outcome faults.Outcome) bool {
 	if call.faulted {
 		return true
 	}
+	if isEffect(call.step) && !idle(outcome) {
+		call.effect, _, _ = strings.Cut(outcome.Detail, " ")
+	}
 	if call.step.Writes && !idle(outcome) {
 		t.progress++
 		return true
@@ -94,11 +100,6 @@ func (t *trace) worked(i, fired int) {
 	c := t.counts[call.step.Name]
 	call.worked, call.nthWork, call.firedAtWork = true, c.worked, fired
 	c.worked++
-}
-
-// struckFirstEffect reports whether a fault met the first request of some name for an effect.
-func (t *trace) struckFirstEffect() bool {
-	return slices.ContainsFunc(t.calls, func(c call) bool { return c.faulted && c.nth == 0 && isEffect(c.step) })
 }
 
 // boundary is a place at which to aim faults.

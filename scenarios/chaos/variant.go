@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/anchor-harness/anchor/faults"
@@ -25,10 +26,40 @@ type variant struct {
 	status int
 }
 
+// findLeading notes the requests of a clean run that are the first of their name and kind
+// of effect. The others most likely come from the same code, for other jobs.
+func (s *search) findLeading(clean *outcome) {
+	kinds, seen := map[string]string{}, map[[2]string]bool{}
+	for _, e := range clean.effects {
+		kinds[e.ID] = e.Kind
+	}
+	s.leading = map[boundaryKey]bool{}
+	for _, c := range clean.trace.calls {
+		switch like := [2]string{c.step.Name, kinds[c.effect]}; {
+		case !isEffect(c.step):
+		case seen[like]:
+			s.remarks.add(untested, "slow restarts, timeouts and 502 to 504 at a request that is not the first of its name and kind of effect")
+		default:
+			seen[like], s.leading[boundaryKey{c.step.Name, c.nth}] = true, true
+		}
+	}
+}
+
+func (s *search) struckLeading(t *trace) bool {
+	return slices.ContainsFunc(t.calls, func(c call) bool { return c.faulted && s.leading[boundaryKey{c.step.Name, c.nth}] })
+}
+
+func placeOf(f faults.Fault) string {
+	if f.Skip == 0 {
+		return f.Step
+	}
+	return fmt.Sprintf("%s #%d", f.Step, f.Skip+1)
+}
+
 // variants returns those that follow a run which passed or is accepted. They cost time, so
-// only a single fault has them, at the first request of each name for an effect.
+// only a single fault has them, at a leading request.
 func (s *search) variants(o *outcome) []variant {
-	if len(o.plan) != 1 || len(o.missed) > 0 || !o.trace.struckFirstEffect() {
+	if len(o.plan) != 1 || len(o.missed) > 0 || !s.struckLeading(&o.trace) {
 		return nil
 	}
 	switch kind := o.plan[0].Kind; {
@@ -42,7 +73,7 @@ func (s *search) variants(o *outcome) []variant {
 			slow = append(slow, variant{down: s.SlowRestart, tick: tick})
 		}
 		return slow
-	case (kind == faults.LoseReply || kind == faults.Delay) && s.Silence > 0 && !s.remarks.has(outwaited, o.plan[0].Step):
+	case (kind == faults.LoseReply || kind == faults.Delay) && s.Silence > 0 && !s.remarks.has(outwaited, placeOf(o.plan[0])):
 		return []variant{{silence: s.Silence}}
 	case kind == faults.ErrorAfter, kind == faults.ErrorBefore:
 		return []variant{{status: http.StatusBadGateway}, {status: http.StatusServiceUnavailable}, {status: http.StatusGatewayTimeout}}
@@ -116,7 +147,7 @@ func (r *run) stall(client context.Context) {
 	select {
 	case <-client.Done():
 	case <-time.After(r.variant.silence):
-		r.search.remarks.add(outwaited, r.plan[0].Step)
+		r.search.remarks.add(outwaited, placeOf(r.plan[0]))
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -24,6 +24,8 @@ func TestKeysThatAreMadeFromTheClock(t *testing.T) {
 		{"bucket-key", "duplicate", "changes between attempts"},
 		{"utc-date-key", "inconclusive", "had not stored it"},
 		{"sql-date-key", "inconclusive", "had not stored it"},
+		{"second-date-key", "inconclusive", "had not stored it"},
+		{"kept-date-in-a-row", "pass", "taken to read it back"},
 		{"kept-date", "pass", "taken to read it back"},
 		{"sql-kept-date", "pass", "taken to read it back"},
 		{"kept-time", "pass", "--slow-restart"},

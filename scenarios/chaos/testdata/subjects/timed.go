@@ -28,6 +28,16 @@ var timedSubjects = map[string]func(){
 		store("log", time.Now().UTC().Format(time.RFC3339))
 		crashOn(post("a", "a-"+utcDate()))
 	},
+	"second-date-key": func() {
+		step("a", "charge")
+		crashOn(post("a", "a-"+utcDate()))
+	},
+	"kept-date-in-a-row": func() {
+		if first("dated") {
+			store("row", utcDate()+"\x30\xd4")
+		}
+		crashOn(post("a", "a-"+load("row")[:len(time.DateOnly)]))
+	},
 	"kept-date": func() {
 		if first("dated") {
 			store("date", utcDate())
