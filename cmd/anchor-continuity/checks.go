@@ -41,6 +41,8 @@ func (inv *invocation) healthCommand() *cobra.Command {
 		inv.exitCode = r.ExitCode
 		return show(inv, r, func(p *page) { p.health(r) })
 	})
+	cmd.Example = `  anchor-continuity health agent
+  anchor-continuity health agent --db app.db --leak-marker "private:" --json`
 	cmd.Flags().StringVar(&db, "db", "", "check the intents that the log cites against this SQLite path or postgres:// `URL` (default $"+dbVariable+")")
 	cmd.Flags().Func("leak-marker", "`text` that must not appear in the shared file or recent run outputs; can be repeated", func(text string) error {
 		options.LeakMarkers = append(options.LeakMarkers, strings.TrimSpace(text))
@@ -80,6 +82,8 @@ func (inv *invocation) preflightCommand() *cobra.Command {
 			p.line("%s", r.Verdict)
 		})
 	})
+	cmd.Example = `  anchor-continuity preflight agent
+  anchor-continuity preflight agent --agent keeper --json`
 	cmd.Flags().StringVar(&name, "agent", "", "this agent's `name` in the shared file (default: the one that it signs with)")
 	return cmd
 }
@@ -99,6 +103,8 @@ func (inv *invocation) fidelityCommand() *cobra.Command {
 		}
 		return show(inv, r, func(p *page) { p.fidelity(r) })
 	})
+	cmd.Example = `  anchor-continuity fidelity agent
+  anchor-continuity fidelity agent --run 1`
 	cmd.Flags().IntVar(&number, "run", 0, "the `number` of the bequest's run (default: the newest that has a successor)")
 	return cmd
 }

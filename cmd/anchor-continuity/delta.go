@@ -17,6 +17,9 @@ func (inv *invocation) deltaCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "delta {DIR | --old FILE --new FILE | --validate FILE | --template}",
 		Short: "Compare the two newest manifests in DIR/capabilities, or any two",
+		Example: `  anchor-continuity delta agent
+  anchor-continuity delta --old 1.json --new 2.json
+  anchor-continuity delta --template > agent/capabilities/1.json`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			switch named := older != "" || check != "" || template; {
 			case named && len(args) > 0:

@@ -15,6 +15,9 @@ func (inv *invocation) handoffCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "handoff {DIR | --validate FILE}",
 		Short: "Sum up the agent's inner state; with --json, pack it for another agent",
+		Example: `  anchor-continuity handoff agent
+  anchor-continuity handoff agent --json > handoff.json
+  anchor-continuity handoff --validate handoff.json`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if check != "" && len(args) > 0 {
 				return errors.New("give a directory or --validate, not both")
@@ -63,7 +66,7 @@ func (p *page) handoff(h continuity.Handoff) {
 }
 
 func (inv *invocation) coupleCommand() *cobra.Command {
-	return inv.inspector("couple", "Estimate how wants, feelings and seeds colour each other (keyword heuristic)", func(_ *cobra.Command, a *continuity.Agent) error {
+	cmd := inv.inspector("couple", "Estimate how wants, feelings and seeds colour each other (keyword heuristic)", func(_ *cobra.Command, a *continuity.Agent) error {
 		r, err := a.Couple()
 		if err != nil {
 			return err
@@ -85,6 +88,8 @@ func (inv *invocation) coupleCommand() *cobra.Command {
 			p.line("%s: strength %.3f (keyword heuristic)", r.Label, r.Strength)
 		})
 	})
+	cmd.Example = `  anchor-continuity couple agent`
+	return cmd
 }
 
 func (inv *invocation) prescribeCommand() *cobra.Command {
@@ -116,6 +121,8 @@ func (inv *invocation) prescribeCommand() *cobra.Command {
 			p.notes(r.Notes)
 		})
 	})
+	cmd.Example = `  anchor-continuity prescribe agent
+  anchor-continuity prescribe agent --half-life 5`
 	cmd.Flags().Float64Var(&options.HalfLife, "half-life", continuity.DefaultHalfLife, "the `runs` after which advice has half its weight")
 	cmd.Flags().IntVar(&age, "run-age", 0, "the mood's age in `runs` (default: counted in the log)")
 	return cmd

@@ -12,6 +12,7 @@ import (
 func (inv *invocation) initCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "init DIR", Short: "Create the files that are missing, and overwrite nothing", Args: oneDir,
+		Example: `  anchor-continuity init agent`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			r, err := continuity.Init(cmd.Context(), args[0])
 			if err != nil {
@@ -51,6 +52,8 @@ func (inv *invocation) bootstrapCommand() *cobra.Command {
 			p.line("# %s", b.Question)
 		})
 	})
+	cmd.Example = `  anchor-continuity bootstrap agent
+  anchor-continuity bootstrap agent --runs 10 --topic "backup restore"`
 	cmd.Flags().IntVar(&options.Runs, "runs", 3, "how many log entries to print")
 	cmd.Flags().StringVar(&options.Topic, "topic", "", "print in full the skills that share one of these `words`")
 	return cmd
@@ -59,6 +62,7 @@ func (inv *invocation) bootstrapCommand() *cobra.Command {
 func (inv *invocation) snapshotCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "snapshot DIR", Short: "Record how the log's latest run left the files (shutdown does this too)", Args: oneDir,
+		Example: `  anchor-continuity snapshot agent`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			r, err := continuity.TakeSnapshot(cmd.Context(), args[0], time.Now())
 			if err != nil {

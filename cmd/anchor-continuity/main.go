@@ -32,6 +32,26 @@ type invocation struct {
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	inv := &invocation{stdin: stdin, stdout: stdout, stderr: stderr}
+	root := inv.rootCommand()
+	root.SetArgs(append([]string{}, args...))
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return inv.exitCode
+	}
+	message := dburl.RedactIn(err.Error(), args)
+	inv.note("%s", message)
+	if inv.json {
+		_ = printJSON(inv, struct { // standard error has it too
+			Error string `json:"error"`
+		}{message})
+	}
+	return exitError
+}
+
+func (inv *invocation) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "anchor-continuity",
 		Short: "Keep and inspect the memory of an agent that starts blank on every run",
@@ -50,22 +70,7 @@ Exit codes: 0 nothing to report, 1 a warning or an invalid file, 2 a critical fi
 	root.AddCommand(inv.initCommand(), inv.preflightCommand(), inv.bootstrapCommand(), inv.shutdownCommand(),
 		inv.healthCommand(), inv.snapshotCommand(), inv.fidelityCommand(), inv.deltaCommand(), inv.handoffCommand(),
 		inv.coupleCommand(), inv.prescribeCommand(), inv.signalCommand())
-	root.SetArgs(append([]string{}, args...))
-	root.SetOut(stdout)
-	root.SetErr(stderr)
-
-	err := root.ExecuteContext(ctx)
-	if err == nil {
-		return inv.exitCode
-	}
-	message := dburl.RedactIn(err.Error(), args)
-	inv.note("%s", message)
-	if inv.json {
-		_ = printJSON(inv, struct { // standard error has it too
-			Error string `json:"error"`
-		}{message})
-	}
-	return exitError
+	return root
 }
 
 // one requires a single argument, and names it if it is missing.

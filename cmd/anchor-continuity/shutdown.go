@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/anchor-harness/anchor/continuity"
+	"github.com/anchor-harness/anchor/internal/cli/complete"
 )
 
 func (inv *invocation) shutdownCommand() *cobra.Command {
@@ -59,6 +60,7 @@ Only --did is required. Flags that take text can be repeated.`,
 	}
 	cmd.Flags().SortFlags = false
 	inv.bindClosing(cmd.Flags(), &closing)
+	complete.Flag(cmd, "real-work", "yes", "no")
 	cmd.Flags().StringArrayVar(&from, "from", nil, "read all of the above from this JSON `file`, or - for standard input")
 	return cmd
 }

@@ -13,16 +13,20 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/anchor-harness/anchor/internal/cli/complete"
 	"github.com/anchor-harness/anchor/presence"
 )
 
 func (inv *invocation) signalCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "signal", Short: "Emit, check and list ANCHOR v0 presence signals", Args: cobra.NoArgs,
+		Example: `  anchor-continuity signal emit --agent-id worker-7 --to board
+  anchor-continuity signal list board`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(inv.emitCommand(), inv.checkCommand(), inv.listCommand(), &cobra.Command{
 		Use: "schema", Short: "Print the signal's JSON Schema", Args: cobra.NoArgs,
+		Example: `  anchor-continuity signal schema > signal.schema.json`,
 		RunE: func(*cobra.Command, []string) error {
 			_, err := io.WriteString(inv.stdout, presence.Schema)
 			return err
@@ -64,7 +68,9 @@ func (inv *invocation) emitCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "emit [DIR]",
 		Short: "Print a signal; with an agent directory, its continuity comes from the log",
-		Args:  cobra.MaximumNArgs(1),
+		Example: `  anchor-continuity signal emit --agent-id worker-7 --session-id s-41 > signal.json
+  anchor-continuity signal emit agent --status idle --to board --every 30s`,
+		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var claim *presence.Continuity
 			read := func() error {
@@ -123,6 +129,7 @@ func (inv *invocation) emitCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&id, "agent-id", "", "the instance's `id` (default: the name that the agent in DIR signs with)")
 	cmd.Flags().StringVar(&status, "status", string(presence.Active), "active or idle")
+	complete.Flag(cmd, "status", presence.Active, presence.Idle)
 	cmd.Flags().StringVar(&session, "session-id", "", "the `id` of the session that the agent has context on")
 	cmd.Flags().StringVar(&to, "to", "", "also put it on this `board`: a directory or an http(s) URL")
 	cmd.Flags().DurationVar(&every, "every", 0, "keep emitting at this interval, until stopped")
@@ -132,6 +139,7 @@ func (inv *invocation) emitCommand() *cobra.Command {
 func (inv *invocation) checkCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "check FILE", Short: "Validate a signal (exit 0 if it is valid, 1 if not); - reads standard input", Args: one("file"),
+		Example: `  anchor-continuity signal check signal.json`,
 		RunE: func(_ *cobra.Command, args []string) error {
 			f, err := inv.open(args[0])
 			if err != nil {
@@ -160,6 +168,8 @@ func (inv *invocation) listCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use: "list BOARD", Short: "List each agent's newest signal, from a directory or an http(s) URL", Args: one("board"),
+		Example: `  anchor-continuity signal list board
+  anchor-continuity signal list board --present --window 5m --prompt`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			board := openBoard(args[0], options)
 			if _, remote := board.(presence.Client); remote && cmd.Flags().Changed("window") {

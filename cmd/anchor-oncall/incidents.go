@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/anchor-harness/anchor/internal/cli/complete"
 	"github.com/anchor-harness/anchor/oncall"
 	"github.com/anchor-harness/anchor/oncall/runbook"
 	"github.com/anchor-harness/anchor/protocol"
@@ -62,7 +63,9 @@ func handleCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "handle FILE",
 		Short: "Take the alerts in a file (- is standard input), act on them, and exit",
-		Args:  cobra.ExactArgs(1),
+		Example: `  anchor-oncall handle alerts.json --db oncall.db --runbook runbook.toml --password-dir passwords
+  anchor-oncall handle - --db oncall.db --runbook runbook.toml --password-dir passwords --wait 1m --json`,
+		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			alerts, err := readAlerts(args[0], cmd.InOrStdin())
 			if err != nil {
@@ -81,9 +84,10 @@ func approveCommand() *cobra.Command {
 		operator string
 	)
 	cmd := &cobra.Command{
-		Use:   "approve INCIDENT DIGEST",
-		Short: "Approve the exact action that was shown with this digest, and carry it out",
-		Args:  cobra.ExactArgs(2),
+		Use:     "approve INCIDENT DIGEST",
+		Short:   "Approve the exact action that was shown with this digest, and carry it out",
+		Example: `  anchor-oncall approve INCIDENT DIGEST --operator "$USER" --db oncall.db --runbook runbook.toml --password-dir passwords`,
+		Args:    cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return o.settle(cmd, func(agent *oncall.Agent) ([]string, error) {
 				return args[:1], agent.Approve(cmd.Context(), args[0], args[1], operator)
@@ -104,7 +108,9 @@ func incidentsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "incidents",
 		Short: "List incidents, newest first",
-		Args:  cobra.NoArgs,
+		Example: `  anchor-oncall incidents --db oncall.db
+  anchor-oncall incidents --db oncall.db --state awaiting-approval --json`,
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if filter.State != "" && !slices.Contains(oncall.States(), filter.State) || filter.Limit < 1 {
 				return fmt.Errorf("--state is one of %v, and --limit at least 1", oncall.States())
@@ -127,6 +133,7 @@ func incidentsCommand() *cobra.Command {
 	}
 	s.dbFlag(cmd)
 	cmd.Flags().StringVar((*string)(&filter.State), "state", "", "only those in this `state`")
+	complete.Flag(cmd, "state", oncall.States()...)
 	cmd.Flags().IntVar(&filter.Limit, "limit", 100, "the most to list")
 	cmd.Flags().StringVar(&filter.Before, "before", "", "continue past this `incident`")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
@@ -137,7 +144,9 @@ func checkCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "check RUNBOOK [ALERTS]",
 		Short: "Check a runbook, and show what its rules make of the alerts in a file",
-		Args:  cobra.RangeArgs(1, 2),
+		Example: `  anchor-oncall check runbook.toml
+  anchor-oncall check runbook.toml alerts.json`,
+		Args: cobra.RangeArgs(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			book, err := runbook.Load(args[0])
 			if err != nil {

@@ -38,26 +38,7 @@ func main() {
 }
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	root := &cobra.Command{
-		Use:   "anchor-oncall",
-		Short: "An on-call agent for CockroachDB Cloud: incident in, verified action out",
-		Long: `An on-call agent for CockroachDB Cloud: incident in, verified action out.
-Start with "anchor-oncall demo", which needs no account.
-
-Each flag of the agent can be a variable instead: --cloud-url is ANCHOR_ONCALL_CLOUD_URL.
-Secrets are only variables:
-  ANCHOR_ONCALL_CLOUD_KEY      a service account's key for the Cloud API
-  ANCHOR_ONCALL_AUDIT_KEY      another, if that one may not read the audit log
-  ANCHOR_ONCALL_TOKEN          signs people in to the console
-  ANCHOR_ONCALL_WEBHOOK_TOKEN  the bearer token for /alerts and /metrics
-  ANCHOR_ONCALL_EMBED_KEY      the key of an OpenAI-compatible embedder`,
-		Example: `  anchor-oncall demo
-  anchor-oncall demo --once`,
-		Version:       release.Version(),
-		SilenceErrors: true,
-		SilenceUsage:  true,
-	}
-	root.AddCommand(demoCommand(), serveCommand(), handleCommand(), checkCommand(), incidentsCommand(), approveCommand(), lambdaCommand())
+	root := rootCommand()
 	root.SetArgs(append([]string{}, args...))
 	root.SetIn(stdin)
 	root.SetOut(stdout)
@@ -81,12 +62,38 @@ Secrets are only variables:
 	return exitUsage
 }
 
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "anchor-oncall",
+		Short: "An on-call agent for CockroachDB Cloud: incident in, verified action out",
+		Long: `An on-call agent for CockroachDB Cloud: incident in, verified action out.
+Start with "anchor-oncall demo", which needs no account.
+
+Each flag of the agent can be a variable instead: --cloud-url is ANCHOR_ONCALL_CLOUD_URL.
+Secrets are only variables:
+  ANCHOR_ONCALL_CLOUD_KEY      a service account's key for the Cloud API
+  ANCHOR_ONCALL_AUDIT_KEY      another, if that one may not read the audit log
+  ANCHOR_ONCALL_TOKEN          signs people in to the console
+  ANCHOR_ONCALL_WEBHOOK_TOKEN  the bearer token for /alerts and /metrics
+  ANCHOR_ONCALL_EMBED_KEY      the key of an OpenAI-compatible embedder`,
+		Example: `  anchor-oncall demo
+  anchor-oncall demo --once`,
+		Version:       release.Version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(demoCommand(), serveCommand(), handleCommand(), checkCommand(), incidentsCommand(), approveCommand(), lambdaCommand())
+	return root
+}
+
 func demoCommand() *cobra.Command {
 	var config demo.Config
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Watch the agent get killed mid-action and recover; needs no account",
-		Args:  cobra.NoArgs,
+		Example: `  anchor-oncall demo
+  anchor-oncall demo --once`,
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if config.Program, err = os.Executable(); err != nil {
 				return err

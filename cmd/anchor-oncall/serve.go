@@ -26,7 +26,9 @@ func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Take Alertmanager's webhooks, act on them, and serve the console",
-		Args:  cobra.NoArgs,
+		Example: `  anchor-oncall serve --db oncall.db --runbook runbook.toml --password-dir passwords
+  anchor-oncall serve --db postgres://localhost/oncall --runbook runbook.toml --password-secrets oncall/ --embedder bedrock`,
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return s.withConsole(cmd.Context(), func(agent *oncall.Agent, handler http.Handler) error {
 				listener, err := net.Listen("tcp", listen)
@@ -70,9 +72,10 @@ func serve(ctx context.Context, agent *oncall.Agent, handler http.Handler, liste
 func lambdaCommand() *cobra.Command {
 	var s settings
 	cmd := &cobra.Command{
-		Use:   "lambda",
-		Short: "Run as an AWS Lambda function, which is the default there",
-		Args:  cobra.NoArgs,
+		Use:     "lambda",
+		Short:   "Run as an AWS Lambda function, which is the default there",
+		Example: `  anchor-oncall lambda --runbook runbook.toml --settings-secret oncall-settings --password-secrets oncall/`,
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if isURL, _ := dburl.IsURL(s.db); !isURL || s.passwordDir != "" {
 				return errors.New("a function's files do not last: give a postgres:// URL as the database, and no --password-dir")

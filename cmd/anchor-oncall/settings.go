@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/anchor-harness/anchor/internal/cli/complete"
 	"github.com/anchor-harness/anchor/oncall"
 	"github.com/anchor-harness/anchor/oncall/action"
 	"github.com/anchor-harness/anchor/oncall/amazon"
@@ -58,6 +59,7 @@ func (s *settings) agentFlags(cmd *cobra.Command) {
 	flags.StringVar(&s.passwordCommand, "password-command", "", "or give it to this `program`, which keeps and prints it")
 	flags.StringVar(&s.passwordSecrets, "password-secrets", "", "or store it in AWS Secrets Manager, under this `prefix`")
 	flags.StringVar(&s.embedder, "embedder", "local", "`kind` of embedder: local, bedrock or openai")
+	complete.Flag(cmd, "embedder", "local", "bedrock", "openai")
 	flags.StringVar(&s.embedURL, "embed-url", "", "the base `URL` of the openai embedder")
 	flags.StringVar(&s.embedModel, "embed-model", "", "its `model`, which must give 1024 dimensions")
 	flags.StringVar(&s.name, "name", "", "the agent's `id` in its presence signal (default oncall@HOST)")

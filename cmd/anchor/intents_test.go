@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -64,6 +65,9 @@ func settleEscalations(t *testing.T, server string) {
 	shown := intents(0, "show", keys[0].Marker()).stdout.String()
 	assert.Regexp(t, `(?s)no verifier.*1 .*claimed.*2 .*connection reset.*3 .*escalated.*resolve \w+ --version 3`, shown)
 	assert.NotContains(t, shown, "\x1b")
+	for prefix, cause := range map[string]string{"anchor2_": "a later release", "ANCHOR10_": "a later release", "anchor0_": "neither a key"} {
+		requireOneLine(t, intents(2, "show", strings.Replace(keys[0].Marker(), "anchor1_", prefix, 1)), cause)
+	}
 
 	resolve := func(code int, key protocol.Key, args ...string) *program {
 		t.Helper()

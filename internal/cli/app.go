@@ -74,25 +74,7 @@ func (a App) Run(ctx context.Context, args []string, stdout, stderr io.Writer) i
 		return report.ExitUsage
 	}
 	inv := &invocation{App: a, stdout: stdout, stderr: stderr}
-	root := &cobra.Command{
-		Use:   a.Name,
-		Short: "Does this code act twice, lose the action, or remember what never happened?",
-		Long: `When code crashes, stalls or loses a reply, does it act twice, lose the action,
-or remember something that never happened? These commands find out.
-
-Exit codes: 0 as expected, 1 a violation, 2 a usage or set-up error, 3 inconclusive.`,
-		Example: fmt.Sprintf(`  %[1]s compare
-  %[1]s explore --html report.html
-  %[1]s chaos -- python3 refund.py
-  %[1]s intents list --db app.db`, a.Name),
-		Version:       release.Version(),
-		SilenceErrors: true,
-		SilenceUsage:  true,
-	}
-	for _, r := range runners {
-		root.AddCommand(r.command(inv))
-	}
-	root.AddCommand(inv.replayCommand(), inv.intentsCommand())
+	root := inv.rootCommand()
 	root.SetArgs(append([]string{}, args...))
 	root.SetOut(stdout)
 	root.SetErr(stderr)
@@ -108,4 +90,27 @@ Exit codes: 0 as expected, 1 a violation, 2 a usage or set-up error, 3 inconclus
 	oneLine := strings.Join(strings.Fields(dburl.RedactIn(err.Error(), args)), " ")
 	fmt.Fprintf(stderr, "%s: %s\n", a.Name, report.Printable(oneLine))
 	return report.ExitUsage
+}
+
+func (inv *invocation) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   inv.Name,
+		Short: "Does this code act twice, lose the action, or remember what never happened?",
+		Long: `When code crashes, stalls or loses a reply, does it act twice, lose the action,
+or remember something that never happened? These commands find out.
+
+Exit codes: 0 as expected, 1 a violation, 2 a usage or set-up error, 3 inconclusive.`,
+		Example: fmt.Sprintf(`  %[1]s compare
+  %[1]s explore --html report.html
+  %[1]s chaos -- python3 refund.py
+  %[1]s intents list --db app.db`, inv.Name),
+		Version:       release.Version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	for _, r := range runners {
+		root.AddCommand(r.command(inv))
+	}
+	root.AddCommand(inv.replayCommand(), inv.intentsCommand())
+	return root
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/anchor-harness/anchor/faults"
+	"github.com/anchor-harness/anchor/internal/cli/complete"
 	"github.com/anchor-harness/anchor/internal/dburl"
 	"github.com/anchor-harness/anchor/scenarios/chaos"
 	"github.com/anchor-harness/anchor/scenarios/replay"
@@ -98,8 +99,8 @@ boundary, restarting it as a supervisor would. The command gets:
 	flags.AddFlagSet(f.FlagSet)
 	flags.IntVar(&f.options.Faults, "faults", f.options.Faults, "the most faults in one run")
 	bindNames(cmd, &kinds, "scenario", namesOf(chaos.Kinds(), kindName))
-	shared.bind(cmd)
-	flags.Lookup("db").Usage = "a postgres:// URL, or postgres or cockroach for a container; each run gets a scratch database there"
+	complete.Flag(cmd, "provider", "plain", "keyed", "stripe")
+	shared.bind(cmd, inv.servers()+"; each run gets a scratch database there")
 	flags.Lookup("seed").Usage = "given to the command as $ANCHOR_SEED"
 	return cmd
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/anchor-harness/anchor/internal/cli/complete"
 	"github.com/anchor-harness/anchor/scenarios/compare"
 	"github.com/anchor-harness/anchor/scenarios/replay"
 	"github.com/anchor-harness/anchor/scenarios/report"
@@ -39,16 +40,20 @@ func (inv *invocation) compareCommand() *cobra.Command {
 			return inv.emit(flags.output, results, func() { inv.printComparison(subjects, results, where, flags.stories) })
 		},
 	}
-	flags.bind(cmd)
+	flags.bind(cmd, inv.scratchUsage())
 	cmd.Flags().StringVar(&choice.provider, "provider", compareProviders[0], "standard, or stripe for refunds against a stand-in for Stripe's API")
+	complete.Flag(cmd, "provider", compareProviders...)
 	bindNames(cmd, &choice.subjects, "subject", namesOf(inv.compareSubjects(), subjectName))
-	bindNames(cmd, &choice.scenarios, "scenario", namesOf(allScenarios(), scenarioName))
+	bindNames(cmd, &choice.scenarios, "scenario", namesOf(inv.offeredScenarios(), scenarioName))
 	return cmd
 }
 
 // compare runs the comparison, and also returns a description of its database.
 func (inv *invocation) compare(ctx context.Context, flags runFlags, subjects []subject.Subject, scenarios []compare.Scenario) (results []report.Result, where string, err error) {
 	if err := flags.validate(); err != nil {
+		return nil, "", err
+	}
+	if err := inv.checkCanRun(scenarios); err != nil {
 		return nil, "", err
 	}
 	defer inv.status("")

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/anchor-harness/anchor/faults"
 	"github.com/anchor-harness/anchor/scenarios/compare"
 	"github.com/anchor-harness/anchor/scenarios/provider/stripe"
 	"github.com/anchor-harness/anchor/scenarios/subject"
@@ -24,6 +25,32 @@ func generalScenarios() []compare.Scenario { return append(compare.Standard(), c
 
 func allScenarios() []compare.Scenario {
 	return append(generalScenarios(), without(compare.Stripe(), generalScenarios(), scenarioName)...)
+}
+
+// cannotRun reports whether the scenario needs a container, in a program that starts none.
+func (a App) cannotRun(s compare.Scenario) bool {
+	return a.StartDatabase == nil && slices.ContainsFunc(s.Faults, func(f faults.Fault) bool { return f.Kind.StrikesServer() })
+}
+
+func (a App) offeredScenarios() []compare.Scenario {
+	return slices.DeleteFunc(allScenarios(), a.cannotRun)
+}
+
+// pickScenarios takes any scenario, so that checkCanRun can say why one is not
+// on offer. After a mistyped name it lists only those that are.
+func (a App) pickScenarios(names []string) ([]compare.Scenario, error) {
+	if picked, err := pick("scenario", allScenarios(), scenarioName, names); err == nil {
+		return picked, nil
+	}
+	return pick("scenario", a.offeredScenarios(), scenarioName, names)
+}
+
+func (a App) checkCanRun(scenarios []compare.Scenario) error {
+	if i := slices.IndexFunc(scenarios, a.cannotRun); i >= 0 {
+		return fmt.Errorf("scenario %s breaks the database server, and this program cannot start one to break; "+
+			"pick a scenario from `%s compare --help`, or in Go give compare.Run a server of your own as Options.Server", scenarios[i].Name, a.Name)
+	}
+	return nil
 }
 
 // stripeClients are the subjects that can talk to no other provider.
@@ -54,7 +81,7 @@ func (a App) pickComparison(db string, choice compareChoice) (subjects []subject
 		}
 	}
 	if len(choice.scenarios) > 0 {
-		if scenarios, err = pick("scenario", allScenarios(), scenarioName, choice.scenarios); err != nil {
+		if scenarios, err = a.pickScenarios(choice.scenarios); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -72,7 +99,7 @@ func (a App) pickComparison(db string, choice compareChoice) (subjects []subject
 		if len(a.Stripe) > 0 {
 			defaultSubjects = a.Stripe
 		}
-	} else if _, owned := containerEngine(db); owned {
+	} else if _, owned := containerEngine(db); owned && a.StartDatabase != nil {
 		// The database is the harness's own, so scenarios may break it.
 		defaultScenarios = generalScenarios()
 	}

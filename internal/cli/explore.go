@@ -52,9 +52,8 @@ store, the provider or the embedder, it picks who goes next and what goes wrong.
 			return inv.explore(cmd.Context(), flags)
 		},
 	}
-	flags.bind(cmd)
+	flags.bind(cmd, "also confirm each failure on a SQLite path or "+inv.servers())
 	set, defaults := cmd.Flags(), explore.DefaultBounds()
-	set.Lookup("db").Usage = "also confirm each failure on a SQLite path, a postgres:// URL, or postgres or cockroach for a container"
 	set.IntVar(&flags.bounds.Workers, "workers", defaults.Workers, "the most workers, beside the subject's background actors")
 	set.IntVar(&flags.bounds.Jobs, "jobs", defaults.Jobs, "the most jobs that the workers share")
 	set.IntVar(&flags.bounds.Faults, "faults", defaults.Faults, "the most faults in a schedule")

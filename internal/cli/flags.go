@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/anchor-harness/anchor/internal/cli/complete"
 	"github.com/anchor-harness/anchor/internal/dburl"
 	"github.com/anchor-harness/anchor/scenarios/subject"
 )
@@ -23,9 +24,10 @@ type runFlags struct {
 	output
 }
 
-func (f *runFlags) bind(cmd *cobra.Command) {
+// bind adds the flags to cmd. What --db is for differs from one command to the next.
+func (f *runFlags) bind(cmd *cobra.Command, dbUsage string) {
 	flags := cmd.Flags()
-	flags.StringVar(&f.db, "db", "", "a SQLite path, a postgres:// URL, or postgres or cockroach for a container; only scratch space is touched (default a temporary SQLite file)")
+	flags.StringVar(&f.db, "db", "", dbUsage)
 	flags.Uint64Var(&f.seed, "seed", 1, "seed for the subjects' randomness")
 	flags.DurationVar(&f.budget, "budget", 0, "stop after this long, such as 30s; what is cut short is inconclusive")
 	flags.IntVar(&f.parallel, "parallel", 0, "how many runs go at once (default chosen by the runner)")
@@ -39,6 +41,18 @@ func (f *runFlags) validate() error {
 	return f.output.validate()
 }
 
+// servers says how --db names a database server in this program.
+func (a App) servers() string {
+	if a.StartDatabase == nil {
+		return "a postgres:// URL"
+	}
+	return "a postgres:// URL, or postgres or cockroach for a container"
+}
+
+func (a App) scratchUsage() string {
+	return "a SQLite path or " + a.servers() + "; only scratch space is touched (default a temporary SQLite file)"
+}
+
 // withDatabase resolves --db, starting a container if it names an engine.
 func (inv *invocation) withDatabase(ctx context.Context, db string, use func(target string) error) error {
 	engine, ok := containerEngine(db)
@@ -46,7 +60,7 @@ func (inv *invocation) withDatabase(ctx context.Context, db string, use func(tar
 		return use(db)
 	}
 	if inv.StartDatabase == nil {
-		return fmt.Errorf("this program cannot start a container; give --db a postgres:// URL, or ./%s for a SQLite file", db)
+		return fmt.Errorf("this program cannot start a container; start %s yourself, and give --db its postgres:// URL", engine)
 	}
 	inv.status("starting " + engine + " in a container; the first time, its image is downloaded")
 	server, err := inv.StartDatabase(ctx, engine)
@@ -107,7 +121,7 @@ func namesOf[T any](all []T, nameOf func(T) string) []string {
 // bindNames adds a flag that takes some of these names, and completes them in a shell.
 func bindNames(cmd *cobra.Command, into *[]string, flag string, known []string) {
 	cmd.Flags().StringSliceVar(into, flag, nil, "one or more of: "+strings.Join(known, ", "))
-	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(known, cobra.ShellCompDirectiveNoFileComp))
+	complete.Flag(cmd, flag, known...)
 }
 
 func subjectName(s subject.Subject) string { return s.Name }

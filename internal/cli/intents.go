@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/anchor-harness/anchor/internal/cli/complete"
 	"github.com/anchor-harness/anchor/protocol"
 	"github.com/anchor-harness/anchor/protocol/stores"
 )
@@ -70,7 +72,9 @@ func (inv *invocation) listCommand(flags *intentsFlags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List escalated intents, oldest first",
-		Args:  cobra.NoArgs,
+		Example: fmt.Sprintf(`  %[1]s intents list --db app.db
+  %[1]s intents list --db app.db --status pending --kind refund --json`, inv.Name),
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			const maxLimit = 100_000
 			switch status = strings.ToLower(status); {
@@ -94,6 +98,7 @@ func (inv *invocation) listCommand(flags *intentsFlags) *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&status, "status", statusNames[0], "one of: "+strings.Join(statusNames, ", "))
+	complete.Flag(cmd, "status", statusNames...)
 	cmd.Flags().StringVar(&filter.Scope, "scope", "", "only this scope")
 	cmd.Flags().StringVar(&filter.Kind, "kind", "", "only this kind of action")
 	cmd.Flags().IntVar(&filter.Limit, "limit", protocol.DefaultLimit, "the most to list")
@@ -125,7 +130,9 @@ func (inv *invocation) showCommand(flags *intentsFlags) *cobra.Command {
 	return &cobra.Command{
 		Use:   "show KEY",
 		Short: "Show an intent with its evidence and history; KEY may be its marker",
-		Args:  cobra.ExactArgs(1),
+		Example: fmt.Sprintf(`  %[1]s intents show KEY --db app.db
+  %[1]s intents show KEY --db postgres://localhost/app --json`, inv.Name),
+		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return flags.withStore(cmd.Context(), func(store protocol.Store) error {
 				in, err := getIntent(cmd.Context(), store, args[0])
@@ -170,6 +177,8 @@ func (inv *invocation) resolveCommand(flags *intentsFlags) *cobra.Command {
   --as applied      it happened; the application's next sweep commits its state and memory
   --as not-applied  it did not happen, and must not be sent again
   --as retry        it did not happen; the application's next sweep sends it once more`,
+		Example: fmt.Sprintf(`  %[1]s intents resolve KEY --db app.db --version 3 --as retry --by "$USER" --reason "not in the dashboard"
+  %[1]s intents resolve KEY --db app.db --version 3 --as applied --result '{"id": "re_1"}' --by "$USER" --reason "in the dashboard"`, inv.Name),
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return flags.withStore(cmd.Context(), func(store protocol.Store) error {
@@ -193,6 +202,7 @@ func (inv *invocation) resolveCommand(flags *intentsFlags) *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&ruling, "as", "", "applied, not-applied or retry")
+	complete.Flag(cmd, "as", protocol.RulingApplied, protocol.RulingNotApplied, protocol.RulingRetry)
 	cmd.Flags().StringVar(&decision.Operator, "by", "", "your `name`")
 	cmd.Flags().StringVar(&decision.Reason, "reason", "", "what you checked")
 	cmd.Flags().Int64Var(&decision.Version, "version", 0, "the version that you saw in list or show")
@@ -203,9 +213,15 @@ func (inv *invocation) resolveCommand(flags *intentsFlags) *cobra.Command {
 	return cmd
 }
 
+// laterMarker matches the prefix of a marker whose version is past 1.
+var laterMarker = regexp.MustCompile(`^anchor([2-9]|[1-9][0-9]+)_`)
+
 // getIntent takes a key, or the marker that an operator finds at the provider.
 func getIntent(ctx context.Context, store protocol.Store, name string) (protocol.Intent, error) {
 	name = strings.ToLower(strings.TrimSpace(name))
+	if laterMarker.MatchString(name) {
+		return protocol.Intent{}, fmt.Errorf("a later release of Anchor made the marker %q; upgrade to read it", name)
+	}
 	key, err := protocol.ParseMarker(name)
 	if err != nil {
 		if key, err = protocol.ParseKey(name); err != nil {

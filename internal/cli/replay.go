@@ -29,9 +29,10 @@ var runners = map[string]runner{
 func (inv *invocation) replayCommand() *cobra.Command {
 	var flags runFlags
 	cmd := &cobra.Command{
-		Use:     "replay 'REPLAY'",
-		Short:   "Repeat a run from its replay line; exit 1 if the violation shows again",
-		Example: fmt.Sprintf("  %s replay 'v1 compare subject=control scenario=lost-reply seed=1 faults=lose-reply:provider.act'", inv.Name),
+		Use:   "replay 'REPLAY'",
+		Short: "Repeat a run from its replay line; exit 1 if the violation shows again",
+		Example: fmt.Sprintf("  %s replay 'v1 compare subject=%s scenario=lost-reply seed=1 faults=lose-reply:provider.act'",
+			inv.Name, inv.Subjects[len(inv.Subjects)-1].Name),
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
 				return fmt.Errorf("replay takes one replay line, between single quotes, and got %d arguments", len(args))
@@ -60,7 +61,7 @@ func (inv *invocation) replayCommand() *cobra.Command {
 			})
 		},
 	}
-	flags.bind(cmd)
+	flags.bind(cmd, inv.scratchUsage())
 	// The line says all of this.
 	_ = cmd.Flags().MarkHidden("seed")
 	_ = cmd.Flags().MarkHidden("parallel")
