@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 	"testing"
@@ -15,31 +16,34 @@ import (
 	"github.com/anchor-harness/anchor/internal/testdb/dbtest"
 )
 
-// Each command of the guides must succeed, and print the lines that are shown below it.
+// omissions turns a transcript's two marks, once quoted, into patterns.
+var omissions = strings.NewReplacer("\n"+regexp.QuoteMeta("...")+"\n", `\n(.*\n)+`, "…", ".+")
+
+// Each command of the guides must succeed, and print just what is shown below it.
 func TestTheGuides(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		dbtest.Unavailable(t, "sh", "the guides' commands are for a POSIX shell")
 	}
 	self, err := os.Executable()
 	require.NoError(t, err)
-	dir, bin := t.TempDir(), t.TempDir()
+	example := map[string]string{}
+	for _, path := range []string{"examples/protocol/main.go", "examples/protocol/provider.go"} {
+		example[path] = guidetest.Read(t, path)
+	}
+	dir, bin := guidetest.Module(t, example), t.TempDir()
 	require.NoError(t, os.Symlink(self, filepath.Join(bin, "anchor-continuity")))
-	_, key := refunds(t, filepath.Join(dir, "app.db"))
-	env := append(os.Environ(), asMain+"=1", "KEY="+key.String(), "PATH="+bin+":"+os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0")
+	env := append(os.Environ(), asMain+"=1", "GOWORK=off", "PATH="+bin+":"+os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0")
 
 	blocks := append(guidetest.Blocks(t, "docs/continuity.md", "console"), guidetest.Blocks(t, "docs/presence.md", "console")...)
 	transcript := strings.ReplaceAll(strings.Join(blocks, ""), "\\\n", "")
 	require.Contains(t, transcript, "$ anchor-continuity")
-	var output []byte
-	for line := range strings.SplitSeq(transcript, "\n") {
-		if command, ok := strings.CutPrefix(line, "$ "); ok {
-			cmd := exec.CommandContext(t.Context(), "sh", "-c", command)
-			cmd.Dir, cmd.Env = dir, env
-			output, err = cmd.CombinedOutput()
-			require.NoError(t, err, "%s\n%s", command, output)
-		} else {
-			assert.Contains(t, string(output), line)
-		}
+	for _, step := range strings.Split("\n"+transcript, "\n$ ")[1:] {
+		command, shown, _ := strings.Cut(strings.TrimSuffix(step, "\n")+"\n", "\n")
+		cmd := exec.CommandContext(t.Context(), "sh", "-c", command)
+		cmd.Dir, cmd.Env = dir, env
+		output, err := cmd.CombinedOutput()
+		require.NoError(t, err, "%s\n%s", command, output)
+		assert.Regexp(t, "^"+omissions.Replace(regexp.QuoteMeta(shown))+"$", string(output), command)
 	}
 	for _, code := range guidetest.Blocks(t, "docs/presence.md", "go") {
 		assert.Contains(t, guidetest.Read(t, "presence/example_test.go"), strings.ReplaceAll(strings.TrimSpace(code), "\n", "\n\t"))

@@ -5,7 +5,6 @@ package main
 import (
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -20,7 +19,7 @@ import (
 	"github.com/anchor-harness/anchor/oncall/cloudsim"
 )
 
-// followGuide enters a directory with the guide's files, and with the program on the PATH.
+// followGuide enters a directory with the guide's files, and with the program where the guide builds it.
 func followGuide(t *testing.T) *cloudsim.Cloud {
 	sim := cloudsim.New(cloudsim.Options{})
 	workplace(t, sim, "")
@@ -29,9 +28,7 @@ func followGuide(t *testing.T) *cloudsim.Cloud {
 	}
 	require.NoError(t, os.WriteFile("runbook.toml", []byte(strings.Join(guidetest.Blocks(t, "docs/oncall-runbook.md", "toml"), "")), 0o600))
 	require.NoError(t, os.WriteFile("alerts.json", []byte(guidetest.Blocks(t, "docs/oncall.md", "json")[0]), 0o600))
-	bin := t.TempDir()
-	require.NoError(t, os.Symlink(self(t), filepath.Join(bin, "anchor-oncall")))
-	t.Setenv("PATH", bin+":"+os.Getenv("PATH"))
+	require.NoError(t, os.Symlink(self(t), "anchor-oncall"))
 	return sim
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/csv"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -53,6 +54,13 @@ func TestAnExploredFailureReplaysWithExitOne(t *testing.T) {
 
 	stale := anchor(t, 3, "replay", strings.Replace(found.Replay, "subject=lease-lock", "subject=outbox", 1))
 	assert.Contains(t, stale.stdout.String(), "no longer fits the code")
+}
+
+func TestTheGuideReplaysACounterexample(t *testing.T) {
+	t.Parallel()
+	line := regexp.MustCompile(`cmd/anchor replay '(.*)'`).FindStringSubmatch(guidetest.Read(t, "docs/explore.md"))
+	require.NotNil(t, line)
+	assert.Equal(t, "\n"+guidetest.Blocks(t, "docs/explore.md", "text")[0], anchor(t, 1, "replay", line[1]).stdout.String())
 }
 
 func TestExploreFlags(t *testing.T) {
