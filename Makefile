@@ -29,12 +29,15 @@ gremlins:
 bench:
 	go -C bench run . --db '$(DB)'
 
-DIST = anchor-$(shell git describe --tags --always --dirty)-$(shell go env GOOS)-$(shell go env GOARCH)
+GOOS ?= $(shell go env GOOS)
+GOARCH ?= $(shell go env GOARCH)
+DIST = anchor-$(shell git describe --tags --always --dirty)-$(GOOS)-$(GOARCH)
 
 dist:
 	rm -rf dist/$(DIST)
 	CGO_ENABLED=0 go build -trimpath -o dist/$(DIST)/ ./cmd/...
 	cp -R README.md CHANGELOG.md LICENSE docs dist/$(DIST)/
+	git archive HEAD examples | tar -x -C dist/$(DIST)
 	tar -C dist -czf dist/$(DIST).tar.gz $(DIST)
 
 ci:

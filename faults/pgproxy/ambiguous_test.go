@@ -158,16 +158,21 @@ func TestProtocolSurvivesEachAnswerToABatch(t *testing.T) {
 	for answer, fault := range commitFaults {
 		for write, version := range protocolWrites {
 			t.Run(answer+" at the "+write, func(t *testing.T) {
-				// All callers write at one moment. The first goes alone, and waits in
+				// Once all callers are about to write, one goes alone, and waits in
 				// the proxy while the rest queue up as the batch that meets the fault.
 				var arrived, released, seen atomic.Int64
-				together, queued := make(chan struct{}), make(chan struct{})
+				inProxy, queued := make(chan struct{}), make(chan struct{})
 				isWrite := func(step faults.Step) bool {
 					return step.Writes && strings.Contains(step.Name, "insert into anchor_intents") == (version == 0)
 				}
 				choose := func(step faults.Step) faults.Kind {
-					if isWrite(step) && seen.Add(1) == 2 {
-						return fault
+					if isWrite(step) {
+						switch seen.Add(1) {
+						case 1:
+							close(inProxy)
+						case 2:
+							return fault
+						}
 					}
 					<-queued
 					return faults.None
@@ -180,9 +185,9 @@ func TestProtocolSurvivesEachAnswerToABatch(t *testing.T) {
 					}
 					if arrived.Add(1) == callers {
 						s.set(choose)
-						close(together)
+					} else {
+						<-inProxy
 					}
-					<-together
 					if released.Add(1) == callers {
 						close(queued)
 					}
