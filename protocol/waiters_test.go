@@ -38,5 +38,6 @@ func TestTheLosersOfARaceHearAsSoonAsTheWinner(t *testing.T) {
 			}()
 		}
 		time.Sleep(time.Minute)
+		assert.Zero(t, protocol.KeysWaitedFor(engine), "the last waiter to leave takes its key along")
 	})
 }

@@ -83,9 +83,9 @@ func readings(times []time.Time) map[string]stamp {
 // steps are what Unix time gets divided by, or rounded down to.
 var steps = func() []time.Duration {
 	all := []time.Duration{time.Second, 5 * time.Second, 10 * time.Second, 15 * time.Second, 20 * time.Second, 30 * time.Second}
-	for n := time.Duration(1); n <= 30; n++ {
-		if all = append(all, n*time.Minute); 24%n == 0 {
-			all = append(all, n*time.Hour)
+	for n := 1; n <= 30; n++ {
+		if all = append(all, time.Duration(n)*time.Minute); 24%n == 0 {
+			all = append(all, time.Duration(n)*time.Hour)
 		}
 	}
 	return all
