@@ -37,6 +37,11 @@ func TestTheLosersOfARaceHearAsSoonAsTheWinner(t *testing.T) {
 				assert.Equal(t, takes*time.Duration(len(id)), time.Since(began))
 			}()
 		}
+		time.Sleep(time.Second)
+		brief, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, err = op.Do(brief, "scope", "a", "a")
+		require.ErrorIs(t, err, protocol.ErrPending, "one caller leaves early, and the others must still hear")
 		time.Sleep(time.Minute)
 		assert.Zero(t, protocol.KeysWaitedFor(engine), "the last waiter to leave takes its key along")
 	})
