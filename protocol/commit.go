@@ -30,7 +30,7 @@ func (r *run) commit(ctx context.Context, news []Receipt) error {
 		return nil // a write that was reported as failed has landed after all
 	}
 	r.uncommitted = known
-	return fmt.Errorf("%w: %w", ErrUncommitted, err)
+	return &outcomeError{ErrUncommitted, err.Error(), err}
 }
 
 // effectsWith returns the committed effects, with the stored receipts and the news folded in.

@@ -67,7 +67,7 @@ func (op *Operation[Req, Res]) Do(ctx context.Context, scope, id string, request
 	r := op.engine.newRun(&op.policy, given, in)
 	claim, err := r.claim(ctx, GroundFirst)
 	if err != nil {
-		return unknown, fmt.Errorf("%w: store the intent: %w", ErrPending, err)
+		return unknown, &outcomeError{ErrPending, "store the intent: " + err.Error(), err}
 	}
 	if !bytes.Equal(r.in.Request, in.Request) {
 		stored, err := op.bindTyped(r.in.Request)
@@ -153,14 +153,14 @@ func (op *Operation[Req, Res]) result(r *run, cut error) (Result[Res], error) {
 	case r.in.Status == StatusNotApplied:
 		return result, &outcomeError{ErrNotApplied, r.in.Reason, r.cause}
 	case cut != nil:
-		return result, fmt.Errorf("%w: %w", ErrPending, cut)
+		return result, &outcomeError{ErrPending, cut.Error(), cut}
 	default:
 		return result, &outcomeError{ErrPending, r.in.attemptSummary(), r.cause}
 	}
 }
 
-// outcomeError reads the same for every caller, and also wraps the provider's
-// own error for the caller that met it.
+// outcomeError is an outcome and its reason. A stored reason reads the same for
+// every caller, and the cause is there for the caller that met it.
 type outcomeError struct {
 	outcome error
 	reason  string

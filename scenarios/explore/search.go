@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 	"sync/atomic"
 
@@ -158,7 +159,10 @@ func (s *searcher) count(sched schedule, run check.Run) {
 	if s.Watch != nil {
 		s.Watch(run)
 	}
-	s.tally.add(sched, run)
+	// Coroutines never enter the scheduler, and would keep the collector from finishing.
+	if s.tally.add(sched, run); s.tally.runs%32 == 0 {
+		runtime.Gosched()
+	}
 }
 
 // confirm plays the schedule twice, and holds the subject to the same steps.
