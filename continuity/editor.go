@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -209,9 +210,15 @@ func asLine(text string) string {
 	return strings.NewReplacer("-->", "--&gt;", "<!--", "&lt;!--").Replace(markdown.Escape(strings.Join(strings.Fields(text), " ")))
 }
 
+// onlyMarkers matches a line that would make its bullet a rule, or an empty item that a blank line ends.
+var onlyMarkers = regexp.MustCompile(`^(?:[-*+\p{Pd}•−\s\x{a0}]|\d+[.)])+$`)
+
 // asBullet needs no escapes below its first line, since a list item ends any block that opens inside it.
 func asBullet(text string) string {
 	first, rest, more := strings.Cut(lineEnds.Replace(strings.TrimSpace(text)), "\n")
+	if onlyMarkers.MatchString(first) {
+		first = `\` + first
+	}
 	if !more {
 		return "- " + markdown.Escape(first)
 	}

@@ -123,7 +123,7 @@ func TestShutdownKeepsLinksAndPermissions(t *testing.T) {
 func TestUsersTextStaysText(t *testing.T) {
 	piece := rapid.SampledFrom([]string{
 		"word", "é", " ", "    ", "\t", "\n", "\n\n", "\r\n", "## Run 9 — 2026-03-09", "### M-009 — x", "## Closed", "## INC-009", "```", "~~~", "<!--", "-->",
-		"- ", "1. ", "> ", "---", "[x]", "[slot]", "YYYY-MM-DD", "YES / NO", "Run N", "**Real work?**", "**Label:**", "_(none)_", "…", "— Someone, Run 9", "SATISFIED — ", "\u00a0", "\\",
+		"- ", "• ", "1. ", "> ", "---", "[x]", "[slot]", "YYYY-MM-DD", "YES / NO", "Run N", "**Real work?**", "**Label:**", "_(none)_", "…", "— Someone, Run 9", "SATISFIED — ", "\u00a0", "\\",
 	})
 	samples := []map[string]string{sample(t, dialects[0]).contents(), sample(t, dialects[1]).contents()}
 	letters := func(s string) string {
@@ -148,4 +148,12 @@ func TestUsersTextStaysText(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestABulletThatBeginsWithBareMarkersHoldsItsText(t *testing.T) {
+	log, w := sample(t, dialects[0]).contents()["log.md"], writer{stampAt(3, today), "Keeper"}
+	for _, first := range []string{"- \n", "1. \n", "--"} {
+		_, err := applyEdit("log.md", []byte(log), "log.md", w.logRun(did(first+"\nreal text\n## Run 9 — 2026-03-09"), false))
+		require.NoError(t, err, "%q", first)
+	}
 }

@@ -230,6 +230,7 @@ func Unescape(line string) string {
 	return line
 }
 
-var opensBlock = regexp.MustCompile("(?m)^([ \t]*)([#<\\[(>]|```|~~~|---|___|\\*\\*\\*|[_*]\\(|\\.\\.\\.)")
+// These take the spaces and dashes that asMeant repairs for the real ones.
+var opensBlock = regexp.MustCompile("(?m)^([ \t\u00a0]*)([#<\\[(>]|```|~~~|---|___|\\*\\*\\*|[_*]\\(|\\.\\.\\.)")
 
-var opensInItem = regexp.MustCompile(`(?m)^([ \t]*(?:(?:[-*+]|\d+[.)])[ \t]+)+)(<!--|>|~~~|\x60{3})`)
+var opensInItem = regexp.MustCompile(`(?m)^([ \t\x{a0}]*(?:(?:[-*+\p{Pd}•−]|\d+[.)])[ \t\x{a0}]+)+)(<!--|>|~~~|\x60{3})`)
