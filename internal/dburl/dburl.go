@@ -111,8 +111,12 @@ func Redact(target string) string {
 // it: as given, quoted by a complaint about a stray argument, or cleaned as a path.
 func RedactIn(message string, args []string) string {
 	for _, arg := range args {
+		start := strings.Index(arg, "postgres") // a URL may be mistyped, and still hold a password
 		if scheme := strings.Index(arg, "://"); scheme > 0 {
-			target := arg[strings.LastIndex(arg[:scheme], "=")+1:]
+			start = strings.LastIndex(arg[:scheme], "=") + 1
+		}
+		if start >= 0 {
+			target := arg[start:]
 			safe, quoted := Redact(target), strconv.Quote(target)
 			asPath := strings.Replace(target, "://", ":"+string(os.PathSeparator), 1)
 			message = strings.NewReplacer(target, safe, quoted[1:len(quoted)-1], safe, asPath, safe).Replace(message)

@@ -92,3 +92,11 @@ func TestOneLine(t *testing.T) {
 	assert.EqualError(t, dburl.OneLine(cause), "failed to connect: a: refused; b: timeout")
 	assert.ErrorIs(t, dburl.OneLine(cause), cause)
 }
+
+func TestRedactInHidesTheSecretOfAURLThatIsMistyped(t *testing.T) {
+	for _, arg := range []string{"postgres://u:hunter2@h/db", "postgres:/u:hunter2@h/db", "--db=postgresql//u:hunter2@h"} {
+		assert.NotContains(t, dburl.RedactIn(`unknown command "`+arg+`"`, []string{"serve", arg}), "hunter2")
+	}
+	const harmless = "postgres.toml: no such file"
+	assert.Equal(t, harmless, dburl.RedactIn(harmless, []string{"postgres", "postgres.toml"}))
+}
