@@ -15,6 +15,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/gofrs/flock"
 )
 
 const (
@@ -45,7 +47,7 @@ func claimOn(path, note string) claim {
 type Dir struct {
 	// Path is absolute. The directory holds two hidden files.
 	Path string
-	lock *os.File
+	lock *flock.Flock
 }
 
 // swept holds the parents that this process has swept.
@@ -85,13 +87,10 @@ func create(parent, kind, note string) (*Dir, error) {
 	if err != nil {
 		return nil, fmt.Errorf("make a %s directory: %w", kind, err)
 	}
-	d := &Dir{Path: path}
+	d := &Dir{path, flock.New(filepath.Join(path, lockFile))}
 	text, err := json.Marshal(claimOn(path, note))
 	if err == nil {
-		err = os.WriteFile(filepath.Join(path, lockFile), nil, 0o600)
-	}
-	if err == nil {
-		d.lock, err = tryLock(filepath.Join(path, lockFile))
+		err = d.lock.Lock() // at once: no sweep tries a directory without a claim
 	}
 	if err == nil {
 		err = os.WriteFile(filepath.Join(path, claimFile), text, 0o600)
@@ -133,8 +132,8 @@ func sweep(parent string, settle func(note string) bool) {
 		if !ok {
 			continue
 		}
-		lock, err := tryLock(filepath.Join(path, lockFile))
-		if err != nil {
+		lock := flock.New(filepath.Join(path, lockFile), flock.SetFlag(os.O_RDWR)) // a missing lock proves nothing
+		if locked, _ := lock.TryLock(); !locked {
 			continue
 		}
 		if note == "" || settle(note) || expired(info) {
