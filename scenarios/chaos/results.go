@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/anchor-harness/anchor/faults"
@@ -22,9 +21,7 @@ func describe(plan faults.Plan) string {
 	}
 	parts := make([]string, len(plan))
 	for i, f := range plan {
-		if parts[i] = string(f.Kind) + " at " + f.Step; f.Skip > 0 {
-			parts[i] += " #" + strconv.Itoa(f.Skip+1)
-		}
+		parts[i] = string(f.Kind) + " at " + placeOf(f)
 	}
 	return strings.Join(parts, ", then ")
 }

@@ -38,6 +38,7 @@ func TestStampsInKeys(t *testing.T) {
 	} {
 		assert.Equal(t, period, findStamp(key, "order-17", now).period, key)
 	}
+	assert.Equal(t, time.Minute, findStamp(fmt.Sprint(now.Unix()/60*60), "a", now).tick, "it is still waited out as a minute")
 	assert.Zero(t, findStamp("k-2031-03-04", "bill-2031-03-04", now), "the date is the job's own")
 	assert.Zero(t, findStamp("k-20310304", "bill-2031-03-04", now), "in another spelling too")
 	assert.Equal(t, time.Hour, findStamp("k-2031030417", "bill-2031-03-04", now).period, "the hour is not")
