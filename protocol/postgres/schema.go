@@ -85,7 +85,7 @@ func (d *driver) prepare(ctx context.Context, create bool) (sqlstore.Dialect, er
 	if errors.Is(err, pgx.ErrNoRows) {
 		return dialect, nil
 	}
-	dialect.Vectors, dialect.Chains = vectorsDomain, true
+	dialect.Vectors = vectorsDomain
 	return dialect, err
 }
 

@@ -1,11 +1,11 @@
 package sqlite
 
 import (
-	"bytes"
 	"context"
 	"database/sql"
 	"encoding/binary"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
@@ -53,11 +53,14 @@ func (s *Store) shortlist(ctx context.Context, query protocol.Query, sketch *sql
 }
 
 func (s *Store) measure(ctx context.Context, query protocol.Query, keys [][]byte) ([]protocol.Match, error) {
-	list := []byte("[")
-	for _, key := range keys {
-		list = append(hex.AppendEncode(append(list, '"'), key), '"', ',')
+	inHex := make([]string, len(keys))
+	for i, key := range keys {
+		inHex[i] = hex.EncodeToString(key)
 	}
-	list = append(bytes.TrimSuffix(list, []byte(",")), ']')
+	list, err := json.Marshal(inHex)
+	if err != nil {
+		return nil, err
+	}
 	var raw sql.RawBytes
 	vector := make(protocol.Vector, protocol.Dimensions)
 	return sqlstore.Collect(ctx, s.shared, func(row protocol.Row) (protocol.Match, error) {

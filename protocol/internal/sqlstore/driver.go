@@ -20,8 +20,6 @@ type Dialect struct {
 	// column. Vectors is the type of such an array of vectors, if there is one.
 	Arrays  bool
 	Vectors string
-	// Chains says that WITH can pass the rows that one change returns on to others.
-	Chains bool
 	// ReadVector is how a query selects the embedding.
 	ReadVector string
 	// MaxBatch is the most writes in one transaction.

@@ -58,10 +58,10 @@ func (d *Dialect) overRows(t template) Statement {
 	return statement
 }
 
-// chain returns one statement for many rows of each template, if the dialect has
-// such. The others act on just the intents that the first returns, and do not see its changes.
+// chain returns one statement for many rows of each template, if the dialect takes
+// many of each. The others act on just the intents that the first returns, and do not see its changes.
 func (d *Dialect) chain(first template, others ...template) (statement Statement) {
-	if !d.Chains || slices.ContainsFunc(others, func(t template) bool { return !d.takesMany(t) }) {
+	if slices.ContainsFunc(others, func(t template) bool { return !d.takesMany(t) }) {
 		return statement
 	}
 	var rest string

@@ -179,9 +179,8 @@ func (r *rows) addTransition(w *write) {
 }
 
 func (r *rows) addState(w *write) {
-	key := w.key
 	for _, d := range w.Deltas {
-		r.add = append(r.add, []any{key, r.id, w.Intent.Scope, d.Resource, d.Amount})
+		r.add = append(r.add, []any{w.key, r.id, w.Intent.Scope, d.Resource, d.Amount})
 	}
 	for _, a := range w.Assignments {
 		if r.rounds == nil {
@@ -193,7 +192,7 @@ func (r *rows) addState(w *write) {
 		if round == len(r.assign) {
 			r.assign = append(r.assign, nil)
 		}
-		r.assign[round] = append(r.assign[round], []any{key, r.id, w.Intent.Scope, a.Resource, a.Value, a.Order})
+		r.assign[round] = append(r.assign[round], []any{w.key, r.id, w.Intent.Scope, a.Resource, a.Value, a.Order})
 	}
 }
 
