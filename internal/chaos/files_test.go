@@ -5,6 +5,7 @@ package chaos_test
 import (
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -50,6 +51,25 @@ func TestAFinalRefusal(t *testing.T) {
 	}
 }
 
+func TestAPassSaysWhatFollowsARefusalForGood(t *testing.T) {
+	t.Parallel()
+	thenIdle := func(script string) option { return command("sh", "-c", script+" && exec sleep 1000000") }
+	for _, c := range []struct {
+		then    string
+		subject string
+		with    []option
+	}{
+		{"keeps sending it", "retries-for-ever", nil},
+		{"never gets to the jobs behind it", "in-turn", nil},
+		{"exits each time that it takes the job", "", []option{serving, thenIdle(subjectInShell("stable-key"))}},
+		{"exits each time that it takes the job, and never gets to the jobs behind it", "", []option{serving, thenIdle(subjectInShell("in-turn"))}},
+	} {
+		results := searched(t, c.subject, append(c.with, withKeys, only(faults.Decline))...).require(t, "pass")
+		assert.Contains(t, results.String(), "the program then "+c.then+"\n")
+	}
+	assert.NotContains(t, searched(t, "stable-key", withKeys, only(faults.Decline)).require(t, "pass").String(), "declined for good")
+}
+
 func TestAProgramWithNoEffectIsJudgedOnItsData(t *testing.T) {
 	t.Parallel()
 	results := searched(t, "appends-payout", only(faults.KillAfter)).require(t, "diverged")
@@ -92,6 +112,29 @@ func TestAStatePathIsBrokenAndPutBack(t *testing.T) {
 
 	refused(t, "data/sent", "keeps-state-elsewhere", withKeys, seeded)
 	refused(t, "name only the program's own files", "stable-key", func(o *setup) { o.State = []string{"."} })
+}
+
+func TestAStateFileKeepsItsOtherNamesAndItsOwner(t *testing.T) {
+	t.Parallel()
+	owner := os.Getuid()
+	if owner == 0 {
+		owner = 65534 // only root can change a file of another user's
+	}
+	var dir string
+	script := `echo new >>data/linked; echo new >data/draft; mv data/draft data/replaced; exec ` + subjectInShell("stable-key")
+	searched(t, "", withKeys, command("sh", "-c", script), only(faults.Refuse), func(o *setup) {
+		dir, o.State = o.dir, []string{"data"}
+		require.NoError(t, os.Mkdir(filepath.Join(dir, "data"), 0o700))
+		for _, name := range []string{"data/linked", "data/replaced"} {
+			require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte("old"), 0o600))
+			require.NoError(t, os.Chown(filepath.Join(dir, name), owner, -1))
+		}
+		require.NoError(t, os.Link(filepath.Join(dir, "data/linked"), filepath.Join(dir, "outside")))
+	}).require(t, "pass")
+	for _, name := range []string{"data/linked", "data/replaced", "outside"} {
+		assert.Equal(t, "old", string(must(os.ReadFile(filepath.Join(dir, name)))), name)
+		assert.EqualValues(t, owner, must(os.Stat(filepath.Join(dir, name))).Sys().(*syscall.Stat_t).Uid, name)
+	}
 }
 
 func TestAPassNamesWhatItDidNotBreak(t *testing.T) {

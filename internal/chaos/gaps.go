@@ -40,9 +40,12 @@ func (t *tally) gaps(intermittent []string) []string {
 	addList(stillWaiting, "a timeout at %s: the command was still waiting after "+faults.ShortDuration(t.silence())+" (--silence)")
 	add(t.keyed && t.slowRestart() <= t.downtime() && t.downtime() == 0, "keys and fields that are made from the clock (--slow-restart)")
 	add(t.KeyLifetime > max(t.slowRestart(), t.downtime()), "the expiry of keys, which comes after the latest restart (--slow-restart)")
+	add(t.remarks.has(afterDecline), "a job that is declined for good, which need not be finished; the program then %s",
+		strings.Join(t.remarks.list(afterDecline), ", and "))
 	gaps = append(gaps, t.remarks.list(untested)...)
 
 	add(t.Records == "" && !t.noEffects && !t.Serve, "the command's own records (--records); a final exit 0 was taken to say that every job is done")
+	add(t.Records == "" && !t.noEffects && t.Serve, "the server's own records (--records); it was held only to the effects of the clean run")
 	add(t.Workers == 1, "a second copy of the program (--workers 2)")
 	add(t.Workers > 1, "takeovers after more than %s (--freeze)", faults.ShortDuration(t.freeze()))
 	add(t.Serve && !t.traced, "what a server does more than %v after its work is done (--linger)", t.Linger)

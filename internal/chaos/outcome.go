@@ -87,8 +87,8 @@ func (r *run) outcome(end ending) (*outcome, error) {
 	case r.skewed, r.ledger.declines > 0:
 		// A program need not finish what is declined for good, nor can it be held to another server's time.
 		unfinished := len(o.unfinished()) > 0
-		if r.ledger.declines > 0 && r.Serve && len(o.unfinished()) > 1 {
-			r.search.remarks.add(untested, "the jobs behind a declined one, which the server had not done when it kept failing at that one")
+		if r.ledger.declines > 0 {
+			r.noteAfterDecline(o)
 		}
 		if !o.implied || r.Serve { // an exit with success is still a claim
 			o.excuse(o.unfinished()...)
@@ -102,6 +102,19 @@ func (r *run) outcome(end ending) (*outcome, error) {
 	}
 	o.judge()
 	return o, nil
+}
+
+// noteAfterDecline names what a program may do about a refusal for good without failing, though its owner would want to know.
+func (r *run) noteAfterDecline(o *outcome) {
+	note := func(applies bool, what string) {
+		if applies {
+			r.search.remarks.add(afterDecline, what)
+		}
+	}
+	crashLoops := r.Serve && r.workers[0].exitsDeclined > 1
+	note(crashLoops, "exits each time that it takes the job")
+	note(!crashLoops && r.ledger.declines >= spellHits, "keeps sending it")
+	note(len(o.neverAsked(r.search.expected)) > 0, "never gets to the jobs behind it")
 }
 
 // judgeEnding adds what only the runner knows: that the program never finished, and how its data ended.
@@ -123,7 +136,9 @@ func (r *run) judgeEnding(end ending, o *outcome) {
 	}
 	o.Found = slices.Concat(o.Found, end.broken, end.diverged)
 	if o.implied && !r.Serve && len(o.plan) > 0 {
-		o.findNeverAsked(r.search.expected)
+		for _, name := range o.neverAsked(r.search.expected) {
+			o.Found = append(o.Found, check.Finding{Violation: check.Lost, Job: name, Detail: "the program ended without ever asking for " + name})
+		}
 	}
 	// The checker finds a job lost by its record and its effects, and here one of those is missing.
 	if o.implied && r.Serve || o.JudgedOnData {
@@ -139,8 +154,8 @@ func (r *run) judgeEnding(end ending, o *outcome) {
 	}
 }
 
-// findNeverAsked reports the jobs that a program without records has dropped before it came to ask for them.
-func (o *outcome) findNeverAsked(jobs expectation) {
+// neverAsked returns the unfinished jobs for which the program sent no request.
+func (o *outcome) neverAsked(jobs expectation) (names []string) {
 	asked, expected := map[string]bool{}, map[string]bool{}
 	for _, j := range jobs {
 		expected[j.name] = true
@@ -153,9 +168,10 @@ func (o *outcome) findNeverAsked(jobs expectation) {
 	}
 	for _, i := range o.unfinished() {
 		if name := o.Jobs[i].ID; !asked[""] && !asked[name] && expected[name] {
-			o.Found = append(o.Found, check.Finding{Violation: check.Lost, Job: name, Detail: "the program ended without ever asking for " + name})
+			names = append(names, name)
 		}
 	}
+	return names
 }
 
 // flaw returns why the run has no records to judge.

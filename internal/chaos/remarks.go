@@ -24,6 +24,7 @@ const (
 	leftOut                   // a sentence on plans for which others stand
 	skipped                   // a pattern of --skip that matched
 	stillWaiting              // a step at which the command still waited when the silence ended
+	afterDecline              // what the program does once a request is refused for good
 	bookkeeping               // data that ended otherwise than in a clean run, as a correct program's may
 	otherFile                 // a path that the command wrote to, which is not its state
 	mappedFile                // a file of its state that it writes through memory

@@ -125,7 +125,8 @@ func (p *savedPath) restore() error {
 		was := entry.info
 		intact[path] = known && was.Mode().Type() == info.Mode().Type() &&
 			(info.IsDir() || was.Size() == info.Size() && was.ModTime().Equal(info.ModTime()) && was.Mode() == info.Mode() && os.SameFile(was, info))
-		if intact[path] {
+		// A file that was changed in place is put back in place, since it may have other names.
+		if intact[path] || known && was.Mode().IsRegular() && was.Mode() == info.Mode() && os.SameFile(was, info) && was.Mode()&0o200 != 0 {
 			return nil
 		}
 		return os.RemoveAll(path)
@@ -143,7 +144,7 @@ func (p *savedPath) rewrite(path string) (err error) {
 	entry := p.entries[path]
 	switch mode := entry.info.Mode(); {
 	case mode.IsDir():
-		return os.Mkdir(path, mode.Perm())
+		err = errors.Join(os.Mkdir(path, mode.Perm()), os.Chmod(path, mode))
 	case mode&fs.ModeSymlink != 0:
 		err = os.Symlink(entry.content, path)
 	case mode.IsRegular():
@@ -152,6 +153,7 @@ func (p *savedPath) rewrite(path string) (err error) {
 		return nil // a socket or a pipe holds nothing
 	}
 	if err == nil {
+		keepOwner(path, entry.info)
 		entry.info, err = os.Lstat(path)
 		p.entries[path] = entry
 	}
@@ -164,7 +166,7 @@ func copyFile(from, to string, mode fs.FileMode) error {
 		return err
 	}
 	defer in.Close()
-	out, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	out, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
 	if err != nil {
 		return err
 	}

@@ -36,11 +36,7 @@ func (s *search) Extent() string {
 
 // Caveats lists what the verdict does not speak for.
 func (s *search) Caveats() []note {
-	gaps := s.NotCovered
-	if len(s.Unchecked) > 0 {
-		gaps = append(slices.Clip(gaps), "checks with nothing to look at: "+join(s.Unchecked, ", "))
-	}
-	notes := []note{{"Not covered", gaps, list}, {"Left out", s.LeftOut, list}}
+	notes := []note{{"Not covered", s.NotCovered, list}, {"Left out", s.LeftOut, list}}
 	for _, text := range s.Notes {
 		notes = append(notes, note{"Note", []string{text}, prose})
 	}

@@ -108,7 +108,7 @@ func TestTheViewsAgree(t *testing.T) {
 			extent := fmt.Sprintf("1 job, 0 boundaries, 8 of 9 planned faults fired, %d runs; a job was escalated in 2 and given up in 1.", 3*len(results))
 			assert.True(t, strings.HasSuffix(text, suite.Output) && strings.HasSuffix(text, extent+"\n"+conclusion+"\n"), text)
 			assert.Equal(t, []string{extent}, texts(page, ".extent"))
-			for _, caveat := range []string{"port 5672", "40 like plans", "checks with nothing to look at: " + unchecked} {
+			for _, caveat := range []string{"port 5672", "40 like plans"} {
 				assert.Contains(t, suite.Output, "- "+caveat+"\n")
 				assert.Contains(t, texts(page, ".notes", "div"), caveat)
 			}

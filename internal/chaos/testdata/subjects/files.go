@@ -79,6 +79,10 @@ var fileSubjects = map[string]func(){
 	"rewrites-in-place": func() {
 		fromEntry(func(name, text string) { crashOn(os.WriteFile(state(name), []byte(text), 0o600)) })
 	},
+	"in-turn": func() {
+		crashOn(post("a", "a"))
+		crashOn(post("b", "b"))
+	},
 	"renames": func() { fromEntry(store) },
 	"inbox-then-outbox": func() {
 		if first("seen") {
