@@ -228,6 +228,13 @@ func (r *run) free() bool { return r.search.sharesClock() || r.skewed }
 // duringLease is a leap that gives a queue the dozen more polls which it may need to notice that a lease has run out.
 const duringLease = longLease / 24
 
+// stride is a pace for a time in which no job is under way that long leaps could disturb.
+type stride struct {
+	// growth is the factor by which each leap multiplies the idle time.
+	growth  int
+	longest time.Duration
+}
+
 // leap is the least by which the clock jumps. It grows with the time for which nothing has happened,
 // so that a worker which polls gets through a day in a few hundred polls.
 func (r *run) leap(now time.Duration) time.Duration {
@@ -242,8 +249,8 @@ func (r *run) leap(now time.Duration) time.Duration {
 	idle := now - r.progressAt
 	leap := min(max(idle/growth, time.Millisecond), max(shortStep, r.disturbedAt+r.RecoverWithin-lastStretch-now))
 	switch {
-	case r.holds == 0 && r.stride > 0:
-		return min(max(idle, time.Millisecond), r.stride)
+	case r.holds == 0 && r.stride.longest > 0:
+		return min(max(idle*time.Duration(r.stride.growth-1), time.Millisecond), r.stride.longest)
 	case r.holds > 0 && r.injector.Last().Params.Silent > 0 && now-r.disturbedAt < usualTimeouts:
 		return min(leap, tick)
 	case r.holds > 0 && idle >= longLease: // the time to recover has not begun

@@ -111,7 +111,7 @@ func (s *search) watchPatiently(ctx context.Context) *outcome {
 	if !s.Serve || !s.sharesClock() || s.plainClock || s.noEffects {
 		return nil
 	}
-	if o, err := s.play(ctx, nil, start{patient: true}); err == nil && slices.Contains(o.Violations(), check.Duplicate) {
+	if o, err := s.play(ctx, nil, start{watch: patientWatch}); err == nil && slices.Contains(o.Violations(), check.Duplicate) {
 		return o
 	}
 	return nil

@@ -13,8 +13,8 @@ import (
 )
 
 // playInAnyOrder makes a run, and makes it again if it diverged only in what the order of its deliveries may rightly change.
-func (s *search) playInAnyOrder(ctx context.Context, plan faults.Plan) (*outcome, error) {
-	o, err := s.play(ctx, plan, start{})
+func (s *search) playInAnyOrder(ctx context.Context, plan faults.Plan, from start) (*outcome, error) {
+	o, err := s.play(ctx, plan, from)
 	if err != nil || !slices.Contains(o.Violations(), check.Diverged) {
 		return o, err
 	}
@@ -29,7 +29,7 @@ func (s *search) playInAnyOrder(ctx context.Context, plan faults.Plan) (*outcome
 	if !accept.(func() bool)() {
 		return o, nil
 	}
-	return s.play(ctx, plan, start{})
+	return s.play(ctx, plan, from)
 }
 
 // acceptOrder makes a clean run in this order, and accepts its ending if it differs only as running totals do.

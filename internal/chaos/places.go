@@ -18,6 +18,8 @@ type place struct {
 	// follows says that a kill before it leaves the same state as one after an earlier place.
 	// telling says that it is tried all the same, though no further fault need follow it.
 	follows, telling bool
+	// beforeEffects says that the run asks for an effect later, and has not yet.
+	beforeEffects bool
 	// afterEffect says that it comes right after a request for an effect, and distance is how far it is from the nearest.
 	afterEffect bool
 	distance    int
@@ -103,6 +105,9 @@ func measureDistances(places []place) {
 	for i := range places {
 		step(&places[i])
 		places[i].distance, places[i].afterEffect = distance, distance == 1
+	}
+	for i := range slices.IndexFunc(places, func(p place) bool { return p.step.Effect }) {
+		places[i].beforeEffects = true
 	}
 	distance = len(places)
 	for i := range slices.Backward(places) {

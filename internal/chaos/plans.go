@@ -127,9 +127,9 @@ func (s *search) followUps(o *outcome) (plans []faults.Plan) {
 const tries = 3
 
 // playUntilStruck runs a plan until all its faults strike. It returns the last run, and the others.
-func (s *search) playUntilStruck(ctx context.Context, plan faults.Plan) (last *outcome, others []*outcome, err error) {
+func (s *search) playUntilStruck(ctx context.Context, plan faults.Plan, from start) (last *outcome, others []*outcome, err error) {
 	for {
-		last, err = s.playInAnyOrder(ctx, plan)
+		last, err = s.playInAnyOrder(ctx, plan, from)
 		if err != nil || len(last.missed) == 0 || last.Verdict != check.Pass || len(others) == tries-1 {
 			return last, others, err
 		}
@@ -138,13 +138,13 @@ func (s *search) playUntilStruck(ctx context.Context, plan faults.Plan) (last *o
 }
 
 // try runs a plan and its follow-ups, until one goes wrong. It returns the run that decides, and the others.
-func (s *search) try(ctx context.Context, plan faults.Plan) (decisive *outcome, others []*outcome, err error) {
-	decisive, others, err = s.playUntilStruck(ctx, plan)
+func (s *search) try(ctx context.Context, plan faults.Plan, from start) (decisive *outcome, others []*outcome, err error) {
+	decisive, others, err = s.playUntilStruck(ctx, plan, from)
 	if err != nil || !s.tolerates(decisive) {
 		return decisive, others, err
 	}
 	for _, next := range s.followUps(decisive) {
-		o, missed, err := s.playUntilStruck(ctx, next)
+		o, missed, err := s.playUntilStruck(ctx, next, from)
 		others = append(others, missed...)
 		if err != nil || !s.tolerates(o) {
 			return o, append(others, decisive), err

@@ -3,6 +3,7 @@ package chaos
 import (
 	"fmt"
 	"hash/fnv"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -19,7 +20,7 @@ type rank int
 
 const (
 	everyFault rank = iota
-	// coreFaults is for a place that is like an earlier one, or part of a long start-up.
+	// coreFaults is for a place that is like an earlier one, part of a long start-up, or far from any effect.
 	coreFaults
 	// oneKill is for a chore that an idle server does again and again.
 	oneKill
@@ -31,9 +32,13 @@ const fewJobs, fewAlike = 3, 40
 
 var core = faults.Of(faults.KillAfter, faults.KillBefore, faults.LoseReply, faults.LoseRequest, faults.DiskFull, faults.SecondWorker)
 
+// storeErrors are core faults at a store too. After one of these the connection still works, so a program can go on as if all were well.
+var storeErrors = faults.Of(faults.RollBack, faults.Refuse)
+
 // reduce ranks the places, and returns those that are to meet a fault.
 func (s *search) reduce(t *trace, places []place, fired int) []place {
-	s.rankChores(t, places)
+	routine := routineWrites(t)
+	s.rankChores(places, routine)
 	start := startUp(places)
 	if left := sample(places, start, 1); left > 0 {
 		s.remarks.add(leftOut, fmt.Sprintf("%d of the %d steps of the program's start-up", left, len(start)))
@@ -80,6 +85,8 @@ func (s *search) reduce(t *trace, places []place, fired int) []place {
 		seen[like] = true
 	}
 
+	s.rankDistant(places, routine)
+
 	// A kill before a step leaves what a kill after the last write left, if we see every write, and no time has passed.
 	killed, killedAt := false, time.Duration(0)
 	for i := range places {
@@ -95,28 +102,83 @@ func (s *search) reduce(t *trace, places []place, fired int) []place {
 	return slices.DeleteFunc(places, func(p place) bool { return p.rank == noFault })
 }
 
-// rankChores gives an idle server's writes a few faults, since one may be a late acknowledgement.
-// Of one that comes again and again, as a heartbeat does, only the first meets a kill.
-func (s *search) rankChores(t *trace, places []place) {
-	const routine = 8
-	writes, seen := map[string]int{}, map[string]bool{}
+// routineWrites returns a test for the writes that an idle server makes again and again, such as a heartbeat.
+func routineWrites(t *trace) func(place) bool {
+	const few = 8
+	writes := map[string]int{}
 	for _, c := range t.calls {
 		if c.watching && c.wrote {
 			writes[c.step.Name]++
 		}
 	}
+	return func(p place) bool { return writes[strings.TrimSuffix(p.step.Name, workSuffix)] > few }
+}
+
+// rankChores gives an idle server's writes a few faults, since one of the first may be a late acknowledgement.
+// The first of each routine write meets a kill, as do the writes that follow those few.
+func (s *search) rankChores(places []place, routine func(place) bool) {
+	const early = 4
+	seen, others := map[string]bool{}, 0
 	for i, p := range places {
+		name := strings.TrimSuffix(p.step.Name, workSuffix)
 		switch {
 		case !p.chore:
 			continue
-		case writes[strings.TrimSuffix(p.step.Name, workSuffix)] <= routine:
+		case !routine(p) && others < early:
 			places[i].rank = coreFaults
-		case seen[p.step.Name]:
+			others++
+		case seen[name]:
 			places[i].rank = noFault
 		default:
-			places[i].rank, seen[p.step.Name] = oneKill, true
+			places[i].rank = oneKill
 		}
+		seen[name] = true
 		s.remarks.add(leftOut, "most faults at the writes that the server makes when its work is done")
+	}
+}
+
+// rankDistant is for a program that is judged on its effects and makes many writes, most of them its framework's.
+// It keeps every fault for the writes on either side of an effect, the steps between those, and the last write.
+func (s *search) rankDistant(places []place, routine func(place) bool) {
+	const fewWrites, near = 8, 2
+	writes := func(i int) bool {
+		p := places[i]
+		sameCall := p.work && i > 0 && places[i-1].at == p.at
+		return p.wrote && p.step.Seam == faults.Store && p.rank == everyFault && !sameCall
+	}
+	total, last := 0, 0
+	for i, p := range places {
+		if writes(i) {
+			total++
+			if !routine(p) {
+				last = i
+			}
+		}
+	}
+	if total <= fewWrites || s.noEffects || len(s.Same)+len(s.Checks) > 0 {
+		return
+	}
+
+	kept := map[int]bool{last: true}
+	keepNear := func(each iter.Seq2[int, place]) {
+		passed := near + 1
+		for i, p := range each {
+			switch {
+			case p.step.Effect:
+				passed = 0
+			case writes(i) && !routine(p):
+				passed++
+			}
+			kept[i] = kept[i] || passed <= near && !routine(p) || p.distance <= near
+		}
+	}
+	keepNear(slices.All(places))
+	keepNear(slices.Backward(places))
+	for i, p := range places {
+		if !kept[i] && p.step.Seam == faults.Store && p.rank == everyFault {
+			places[i].rank = coreFaults
+			s.remarks.add(leftOut, "some kinds of error at the program's stores, but for the steps near an effect and the last write")
+		}
 	}
 }
 
@@ -188,10 +250,10 @@ func (s *search) needless(p place, kind faults.Kind) bool {
 		return kind != faults.KillAfter
 	case kind == faults.Overtake:
 		// It shows something only beside another thread's work.
-		return !p.delivered && !p.step.Effect && (!changes || p.rank == coreFaults)
+		return !p.delivered && (!changes || p.rank == coreFaults)
 	case p.step.Seam == faults.Queue:
 		return false
-	case p.rank == coreFaults && !core.Has(kind):
+	case p.rank == coreFaults && !core.Has(kind) && (p.step.Seam != faults.Store || !storeErrors.Has(kind)):
 		return true
 	case kind == faults.Terminate:
 		// Elsewhere a program that handles it has no job in hand, and one that does not is simply killed.
@@ -205,6 +267,15 @@ func (s *search) needless(p place, kind faults.Kind) bool {
 	}
 	// However a call that changes nothing fails, the program knows as little.
 	return kind != faults.LoseRequest && (kind != faults.Outage || !p.worked)
+}
+
+// watchFor says how long a server is watched after a fault at this place. A long watch is for a job that its queue
+// hands out again, and so is not needed if the fault is the run's only one and strikes while no job is in hand.
+func (s *search) watchFor(p place) watchLength {
+	if s.Faults == 1 && (p.rank == oneKill || p.rank == coreFaults && p.beforeEffects) {
+		return quickWatch
+	}
+	return usualWatch
 }
 
 // seesAll reports whether every write of the program's is a step.

@@ -4,6 +4,7 @@ package chaos_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -22,6 +23,33 @@ func TestPlansDoNotGrowWithEqualJobs(t *testing.T) {
 	assert.Equal(t, few.coverage().Planned, many.coverage().Planned)
 	assert.Contains(t, many.String(), "equal steps, POST /effects")
 	searched(t, "last-has-no-key", arguments("30"), withKeys, only(faults.KillAfter)).require(t, "duplicate")
+}
+
+func withFramework(t *testing.T) option {
+	db := withDatabase(t)
+	return func(o *setup) {
+		db(o)
+		schema(`CREATE TABLE jobs (job text PRIMARY KEY, status text);
+			CREATE TABLE framework AS SELECT 0 a, 0 b, 0 c, 0 d, 0 e, 0 f, 0 g, 0 h`)(o)
+	}
+}
+
+func TestWritesFarFromAnEffectMeetFewerErrors(t *testing.T) {
+	t.Parallel()
+	db := withFramework(t)
+	results := searched(t, "sql-many-writes", withKeys, db, only(faults.ReadOnly)).require(t, "pass")
+	var struck []string
+	for _, b := range results.coverage().Boundaries {
+		struck = append(struck, strings.Fields(b.Name)[3])
+	}
+	assert.Equal(t, []string{"c", "d", "e", "f", "status"}, struck)
+	assert.Contains(t, results.String(), "but for the steps near an effect and the last write")
+
+	judged := searched(t, "sql-many-writes", withKeys, db, only(faults.ReadOnly), func(o *setup) { o.Same = []string{"framework"} })
+	assert.Len(t, judged.require(t, "pass").coverage().Boundaries, 10, "each write may matter to the data")
+
+	searched(t, "sql-ignores-far-off", withKeys, db, only(faults.RollBack)).require(t, "forgotten")
+	searched(t, "sql-retries-far-off", withKeys, db, serving, only(faults.RollBack), func(o *setup) { o.Records = "" }).require(t, "duplicate")
 }
 
 func TestSkippedStepsMeetNoFault(t *testing.T) {

@@ -65,10 +65,9 @@ type timekeeping struct {
 	waiters  []*waiter
 	poked    chan struct{}
 	// skewed says that the clock has left behind a server which keeps its own.
-	skewed bool
-	// stride, if set, lets the leaps double up to this length, since no job is under way that they could disturb.
-	stride  time.Duration
-	patient bool
+	skewed   bool
+	stride   stride
+	watchFor watchLength
 
 	progressCount int
 	progressReal  time.Time
@@ -76,12 +75,11 @@ type timekeeping struct {
 	progressAt, wroteAt, disturbedAt time.Duration
 }
 
-// start is how a run begins: how far ahead its clock is, and, if set, its deliveries in another order.
+// start is how a run begins: how far ahead its clock is, its deliveries if they come in another order, and how a server is watched.
 type start struct {
 	ahead      time.Duration
 	deliveries []faults.Delivery
-	// patient has a server watched through many more of its polls.
-	patient bool
+	watch      watchLength
 }
 
 // play makes one run. An error means that the harness could not do its work.
@@ -91,7 +89,7 @@ func (s *search) play(ctx context.Context, plan faults.Plan, from start) (*outco
 		options.Deliveries = from.deliveries
 	}
 	r := &run{Options: &options, search: s, plan: plan, injector: faults.NewInjector(plan, s.lasting())}
-	r.patient = from.patient
+	r.watchFor = from.watch
 	r.id, r.began, r.poked = strings.ToLower(rand.Text()[:12]), time.Now(), make(chan struct{}, 1)
 	r.ctx, r.end = context.WithCancelCause(ctx)
 	defer r.end(nil)

@@ -102,7 +102,7 @@ func Replay(ctx context.Context, options Options, plan faults.Plan) ([]report.Re
 				return nil, fmt.Errorf("%s lets %s pass, which needs the tracer", f.Kind, faults.ShortDuration(wait))
 			}
 		}
-		o, _, err := s.try(ctx, plan)
+		o, _, err := s.try(ctx, plan, start{})
 		if err != nil {
 			return nil, err
 		}
@@ -231,7 +231,7 @@ func (s *search) level(ctx context.Context, t *tally, attempts []attempt, depth 
 			break
 		}
 		group.Go(func() error {
-			o, others, err := s.try(running, a.plan)
+			o, others, err := s.try(running, a.plan, start{watch: s.watchFor(a.at)})
 			if err != nil {
 				return err
 			}

@@ -40,6 +40,7 @@ func TestReducedAndFullSearchesFindTheSame(t *testing.T) {
 		"acks-a-dead-child": {withKeys, withRecords}, "last-has-no-key": {withKeys, arguments("5")}, "second-date-key": {withKeys},
 		"credits-unlocked": {twoEvents}, "answers-first": {oneEvent}, "overwrites": {twoEvents}, "keeps-the-newest": {twoEvents},
 		"sql-ignores-error": {withKeys, withDatabase(t)}, "sql-error-means-done": {withKeys, withDatabase(t)}, "sql-intent": {withKeys, withDatabase(t)},
+		"sql-many-writes": {withKeys, withFramework(t)}, "sql-ignores-far-off": {withKeys, withFramework(t)},
 		"trusts-errors": {only(faults.KillAfter, faults.LoseReply, faults.LoseRequest), func(o *setup) { o.Faults = 2 }},
 	}
 	same := func(subject string, with []option) func(*testing.T) {

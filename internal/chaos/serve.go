@@ -19,6 +19,18 @@ type watch struct {
 	again bool
 }
 
+// watchLength says through how many of its polls a server is watched, once its work is done. Each covers the same hours.
+type watchLength int
+
+const (
+	// usualWatch lets a queue notice that a lease has run out.
+	usualWatch watchLength = iota
+	// quickWatch only lets the server's own timers run.
+	quickWatch
+	// patientWatch is for a reaper that counts its polls.
+	patientWatch
+)
+
 // serve runs a command that never exits, until its work is done or its time to recover has run out.
 func (r *run) serve() ending {
 	w := &watch{run: r, submitting: r.Submit != ""}
@@ -141,8 +153,9 @@ func (w *watch) linger() {
 			fired, calls, writes = w.injector.Fired(), len(w.trace.calls), w.trace.progress
 			w.inbox.watching = true
 		})
-		w.outlastLeases(w.whileSilent(calls))
-		struck := w.is(func() bool { return w.injector.Fired() > fired })
+		strikes := func() bool { return w.injector.Fired() > fired }
+		w.outlastLeases(w.whileSilent(calls), strikes) // after a fault the watch begins anew
+		struck := w.is(strikes)
 		changed := w.is(func() bool { return w.trace.progress > writes || !w.free() && len(w.trace.calls) > calls })
 		if !struck && !changed || !w.awaitDone() || !struck {
 			return
@@ -152,20 +165,22 @@ func (w *watch) linger() {
 
 // outlastLeases lets the usual leases run out in a few leaps, and gives the server's polls time to notice.
 // Long leaps cost a leader its own lease, so it then gets a last minute of short ones for its chores.
-func (w *watch) outlastLeases(hurry func() bool) {
+func (w *watch) outlastLeases(hurry, stop func() bool) {
 	began, half := time.Now(), min(longLease, w.RecoverWithin)/2
 	tooSlow := func() bool { return time.Since(began) > w.Settle/2 }
-	pass := func(d, stride time.Duration) bool {
-		w.locked(func() { w.stride = stride })
-		defer w.locked(func() { w.stride = 0 })
-		return !w.await(waiter{until: w.now() + d, hurry: hurry, ready: func() bool { return w.givenUp() || !w.free() && !hurry() || tooSlow() }})
+	pass := func(d time.Duration, pace stride) bool {
+		w.locked(func() { w.stride = pace })
+		defer w.locked(func() { w.stride = stride{} })
+		return !w.await(waiter{until: w.now() + d, hurry: hurry, ready: func() bool { return w.givenUp() || stop() || !w.free() && !hurry() || tooSlow() }})
 	}
-	if w.patient {
-		pass(min(half, 20*time.Minute), 5*time.Second)
+	if w.watchFor == patientWatch {
+		pass(min(half, 20*time.Minute), stride{2, 5 * time.Second})
 	}
-	if pass(half, half) && pass(half, duringLease) {
+	if w.watchFor == quickWatch && w.is(func() bool { return len(w.injector.Unfired()) == 0 }) {
+		pass(2*half, stride{16, half})
+	} else if pass(half, stride{2, half}) && pass(half, stride{2, duringLease}) {
 		w.locked(func() { w.progressAt = w.now() })
-		pass(min(half, time.Minute), 0)
+		pass(min(half, time.Minute), stride{})
 	}
 	if tooSlow() {
 		w.search.remarks.add(untested, "what the server does hours after its work, in some runs: it hardly sleeps, so its clock could not jump far")

@@ -241,7 +241,7 @@ func (t *tally) confirm(ctx context.Context) error {
 		plans := f.sortedPlans()
 		var again *outcome
 		for _, plan := range plans[:min(len(plans), tries)] {
-			o, _, err := t.playUntilStruck(ctx, plan)
+			o, _, err := t.playUntilStruck(ctx, plan, start{})
 			if err != nil {
 				return err
 			}

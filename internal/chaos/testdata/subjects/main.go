@@ -157,6 +157,22 @@ func changes(db *pgx.Conn, sql string) bool {
 	return must(db.Exec(context.Background(), sql)).RowsAffected() > 0
 }
 
+// amongManyWrites stores a job's intent and its outcome far from its request. check gets the intent's error.
+func amongManyWrites(check func(error)) {
+	db := connect()
+	others := func(columns ...string) {
+		for _, column := range columns {
+			changes(db, "UPDATE framework SET "+column+" = 1")
+		}
+	}
+	_, err := db.Exec(context.Background(), "INSERT INTO jobs VALUES ('a', 'pending') ON CONFLICT DO NOTHING")
+	check(err)
+	others("a", "b", "c", "d")
+	crashOn(post("a", "a"))
+	others("e", "f", "g", "h")
+	changes(db, "UPDATE jobs SET status = 'done'")
+}
+
 // lease does the job under a lease of 100 ms, and leaves it alone while another's lasts.
 func lease(key string) {
 	since, _ := strconv.ParseInt(load("lease"), 10, 64)

@@ -313,6 +313,16 @@ var subjects = map[string]func(){
 			changes(db, "COMMIT")
 		}
 	},
+	"sql-many-writes":     func() { amongManyWrites(crashOn) },
+	"sql-ignores-far-off": func() { amongManyWrites(func(error) {}) },
+	"sql-retries-far-off": func() {
+		amongManyWrites(func(err error) {
+			if err != nil {
+				time.AfterFunc(40*time.Minute, func() { crashOn(post("a", "again")) })
+			}
+		})
+		idle()
+	},
 	"sql-records": func() {
 		rows := must(connect().Query(context.Background(), "SELECT job || ' ' || status FROM jobs"))
 		fmt.Println(strings.Join(must(pgx.CollectRows(rows, pgx.RowTo[string])), "\n"))
