@@ -58,3 +58,21 @@ func TestCeleryLosesATaskWithoutAnchorToo(t *testing.T) {
 		})
 	}
 }
+
+func TestDBOSStrandsAWorkflowWithoutAnchorToo(t *testing.T) {
+	for flag, want := range map[string]string{
+		"--spare=false": guidetest.Blocks(t, pagePath, "text")[1],
+		"--spare":       "The workflow is SUCCESS\n",
+	} {
+		t.Run(flag, func(t *testing.T) {
+			t.Parallel()
+			script := exec.CommandContext(t.Context(), "go", "-C", "../engines", "run", "./strand-dbos", flag)
+			script.Env = append(script.Environ(), "DATABASE_URL="+dbtest.Database(t, dbtest.Postgres(t)))
+			var log strings.Builder
+			script.Stderr = &log
+			output, err := script.Output()
+			assert.Equal(t, want, string(output), log.String())
+			assert.Equal(t, flag == "--spare", err == nil, "the exit status: %v", err)
+		})
+	}
+}
