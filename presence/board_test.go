@@ -210,3 +210,11 @@ func TestSignalsCannotReachIntents(t *testing.T) {
 		assert.NotContains(t, strings.Join(pkg.Imports, " "), banned)
 	}
 }
+
+func TestClientKeepsThePasswordOfAMalformedURLOutOfItsErrors(t *testing.T) {
+	for _, password := range []string{"hunter2/x", "hunter2#x", "hunter2%x", "hunter2 x"} {
+		_, err := presence.Client{URL: "http://agent:" + password + "@127.0.0.1/signals"}.List(t.Context())
+		require.Error(t, err)
+		assert.NotContains(t, err.Error(), "hunter2")
+	}
+}

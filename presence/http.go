@@ -103,8 +103,8 @@ func (c Client) List(ctx context.Context) (Roster, error) {
 
 func (c Client) do(ctx context.Context, method string, body []byte, want int) ([]byte, error) {
 	req, err := http.NewRequestWithContext(ctx, method, c.URL, bytes.NewReader(body))
-	if err != nil {
-		return nil, err
+	if err != nil { // it would quote the URL, password and all
+		return nil, errors.New("the board's URL is malformed: write / ? # % and space in a password as %2F %3F %23 %25 and %20")
 	}
 	req.Header.Set("Content-Type", "application/json")
 	resp, err := cmp.Or(c.HTTP, defaultHTTP).Do(req)
