@@ -100,8 +100,10 @@ func ParseRetryAfter(value string, now time.Time) time.Duration {
 	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
 		return time.Duration(seconds) * time.Second
 	}
-	if date, err := time.Parse(time.RFC1123, value); err == nil {
-		return max(0, date.Sub(now))
+	for _, layout := range [...]string{time.RFC1123, time.RFC850, time.ANSIC} {
+		if date, err := time.Parse(layout, value); err == nil {
+			return max(0, date.Sub(now))
+		}
 	}
 	return 0
 }

@@ -91,6 +91,7 @@ func TestRetryAfterIsHonouredInDoubtToo(t *testing.T) {
 	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	for value, want := range map[string]time.Duration{
 		" 120": 2 * time.Minute, "Tue, 01 Jan 2030 00:01:00 GMT": time.Minute,
+		"Tuesday, 01-Jan-30 00:01:00 GMT": time.Minute, "Tue Jan  1 00:01:00 2030": time.Minute,
 		"Mon, 31 Dec 2029 00:00:00 GMT": 0, "": 0, "-1": 0, "soon": 0, "99999999999999999999": 0,
 	} {
 		assert.Equal(t, want, protocol.ParseRetryAfter(value, now), value)

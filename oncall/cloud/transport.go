@@ -10,7 +10,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptrace"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -107,7 +106,8 @@ func (a *API) failure(resp *http.Response, reply []byte, r request) error {
 	_ = json.Unmarshal(reply, &status) // the specification leaves these bodies untyped
 	message := Quote(cmp.Or(status.Message, string(reply)), r.key, r.password)
 	err := fmt.Errorf("the Cloud API answered %d: %s", resp.StatusCode, message)
-	wait := retryAfter(resp.Header.Get("Retry-After"))
+	// Believed without a limit, one wrong header would stop the agent for good.
+	wait := min(protocol.ParseRetryAfter(resp.Header.Get("Retry-After"), time.Now()), time.Hour)
 	a.pace.pause(wait)
 
 	switch code := resp.StatusCode; {
@@ -123,16 +123,4 @@ func (a *API) failure(resp *http.Response, reply []byte, r request) error {
 		return &protocol.Refusal{Err: err}
 	}
 	return err
-}
-
-// retryAfter reads seconds or a date. It believes no more than an hour, since
-// one wrong header would otherwise stop the agent for good.
-func retryAfter(header string) time.Duration {
-	var wait time.Duration
-	if seconds, err := strconv.ParseUint(header, 10, 32); err == nil {
-		wait = time.Duration(seconds) * time.Second
-	} else if at, err := http.ParseTime(header); err == nil {
-		wait = time.Until(at)
-	}
-	return min(max(wait, 0), time.Hour)
 }
