@@ -163,9 +163,9 @@ type ShutdownReport struct {
 	Recovered *Receipt `json:"recovered,omitempty"`
 }
 
-// RepeatWindow is how long after a shutdown finishes an identical one without
+// repeatWindow is how long after a shutdown finishes an identical one without
 // a run number is taken for a retry of it.
-const RepeatWindow = 10 * time.Minute
+const repeatWindow = 10 * time.Minute
 
 // Shutdown records the end of a run in the protocol's order, and takes a snapshot.
 //
@@ -189,7 +189,7 @@ func Shutdown(ctx context.Context, dir string, c Closing, now time.Time) (Shutdo
 		report.Recovered = recovered
 		log := parseLog(d.read(d.log))
 		for _, r := range d.receipts() {
-			if r.Digest == digest && hasRun(log, r.Run) && (c.Run > 0 || time.Since(r.Finished) < RepeatWindow) {
+			if r.Digest == digest && hasRun(log, r.Run) && (c.Run > 0 || time.Since(r.Finished) < repeatWindow) {
 				report.Receipt, report.Repeated = r, true
 				return nil
 			}

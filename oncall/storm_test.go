@@ -32,11 +32,11 @@ import (
 // shows for which alert each effect was, whatever the agents have recorded.
 func storm(t testing.TB, target string, size int) {
 	var requests atomic.Int64
-	sim := cloudsim.New(cloudsim.Options{Before: func(cloud.Change) cloudsim.Twist {
+	sim := cloudsim.New(cloudsim.Options{Before: func(cloud.Change) cloudsim.Fault {
 		if requests.Add(1)%10 == 0 {
 			return cloudsim.LoseReply
 		}
-		return cloudsim.Straight
+		return cloudsim.NoFault
 	}})
 	var bodies [][]byte
 	for group := range slices.Chunk(make([]oncall.Alert, size), 25) {

@@ -124,7 +124,7 @@ func TestApprovalFromTheCommandLine(t *testing.T) {
 }
 
 func TestAnActionInDoubtExitsUnfinished(t *testing.T) {
-	workplace(t, cloudsim.New(cloudsim.Options{Before: func(cloud.Change) cloudsim.Twist { return cloudsim.LoseRequest }}), "")
+	workplace(t, cloudsim.New(cloudsim.Options{Before: func(cloud.Change) cloudsim.Fault { return cloudsim.LoseRequest }}), "")
 	code, _, errOut := command(t, lockedOut, "handle", "-", "--wait", "100ms")
 	assert.Equal(t, exitUnfinished, code)
 	assert.Contains(t, errOut, "not finished after 100ms")

@@ -44,12 +44,12 @@ func (forgetful) Keep(_ context.Context, _ string, password cloud.Secret) (cloud
 func target(t *testing.T, op cloud.Op, declared action.Bounds, backend connect) verifiertest.Target {
 	var (
 		clock     rig.Clock
-		twister   rig.Twister
+		injector  rig.Injector
 		readsLeft atomic.Int64
 		crowd     int
 	)
 	readsLeft.Store(1 << 40)
-	sim := cloudsim.New(cloudsim.Options{Lag: bounds.Lag, Landing: bounds.Landing, PageSize: 3, Now: clock.Now, Before: twister.Before})
+	sim := cloudsim.New(cloudsim.Options{Lag: bounds.Lag, Landing: bounds.Landing, PageSize: 3, Now: clock.Now, Before: injector.Before})
 	url := rig.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodGet && readsLeft.Add(-1) < 0 {
 			http.Error(w, "upstream connect error", http.StatusBadGateway)
@@ -105,8 +105,8 @@ func target(t *testing.T, op cloud.Op, declared action.Bounds, backend connect) 
 			addOther(adding)
 			return nil
 		},
-		Reject:    func() { twister.Next(cloudsim.Reject) },
-		Hold:      func() { twister.Next(cloudsim.Hold) },
+		Reject:    func() { injector.Next(cloudsim.Reject) },
+		Hold:      func() { injector.Next(cloudsim.Hold) },
 		Lag:       func() {},
 		FailReads: func(after int) { readsLeft.Store(int64(after)) },
 	}

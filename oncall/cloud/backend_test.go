@@ -94,12 +94,12 @@ func TestEveryCall(t *testing.T) {
 
 func TestALostReplyIsDoubtAndIsNeverResent(t *testing.T) {
 	eachBackend(t, func(t *testing.T, connect func(http.Handler) cloud.Backend) {
-		var twister rig.Twister
-		backend := connect(cloudsim.New(cloudsim.Options{Before: twister.Before}))
+		var injector rig.Injector
+		backend := connect(cloudsim.New(cloudsim.Options{Before: injector.Before}))
 		require.NoError(t, backend.Apply(t.Context(), createUser), "a warm connection is what net/http would resend on")
-		twister.Next(cloudsim.LoseReply)
+		injector.Next(cloudsim.LoseReply)
 		assert.Equal(t, "doubt", ending(backend.Apply(t.Context(), cloud.Change{Op: cloud.DeleteUser, Cluster: rig.Orders, Name: "u"})))
-		assert.EqualValues(t, 2, twister.Requests.Load())
+		assert.EqualValues(t, 2, injector.Requests.Load())
 	})
 }
 
@@ -148,8 +148,8 @@ func TestCCloudsAuditListIsReadInEitherOrderAndNeverInPart(t *testing.T) {
 }
 
 func TestValuesCannotBecomeFlags(t *testing.T) {
-	var twister rig.Twister
-	sim := cloudsim.New(cloudsim.Options{Before: twister.Before})
+	var injector rig.Injector
+	sim := cloudsim.New(cloudsim.Options{Before: injector.Before})
 	cli := rig.CLI(t, rig.Serve(t, sim))
 	for _, change := range []cloud.Change{
 		{Op: cloud.DeleteUser, Cluster: rig.Orders, Name: "--help"},
@@ -159,7 +159,7 @@ func TestValuesCannotBecomeFlags(t *testing.T) {
 	} {
 		assert.Equal(t, "rejected", ending(cli.Apply(t.Context(), change)))
 	}
-	assert.Zero(t, twister.Requests.Load())
+	assert.Zero(t, injector.Requests.Load())
 
 	const name = "--ui; $(date) `x` *"
 	require.NoError(t, cli.Apply(t.Context(), cloud.Change{Op: cloud.AddNetwork, Cluster: rig.Orders, Name: name, Network: netip.MustParsePrefix("10.0.0.0/24")}))

@@ -19,12 +19,12 @@ import (
 // Key is the service account key that the stand-in accepts.
 const Key = "stand-in-key"
 
-// Twist is a way to mishandle one change.
-type Twist int
+// Fault is a way to mishandle one change.
+type Fault int
 
-// The twists.
+// The faults.
 const (
-	Straight    Twist = iota
+	NoFault     Fault = iota
 	LoseRequest       // do nothing, and hang up
 	LoseReply         // apply it, and hang up
 	Hold              // hang up, and apply it once Landing has passed
@@ -48,7 +48,7 @@ type Options struct {
 	// Now is the stand-in's clock. Default time.Now.
 	Now func() time.Time
 	// Before chooses what becomes of each change.
-	Before func(cloud.Change) Twist
+	Before func(cloud.Change) Fault
 	// After is called between a change taking effect and its reply.
 	After func(cloud.Change)
 }

@@ -65,11 +65,11 @@ func (c *Cloud) change(w http.ResponseWriter, r *http.Request, op cloud.Op) {
 		fail(w, http.StatusBadRequest, codeInvalid, err.Error())
 		return
 	}
-	twist := Straight
+	fault := NoFault
 	if c.options.Before != nil {
-		twist = c.options.Before(change)
+		fault = c.options.Before(change)
 	}
-	switch twist {
+	switch fault {
 	case Reject:
 		c.logFailure(change)
 		fail(w, http.StatusBadRequest, codeInvalid, "the request was rejected")
@@ -90,7 +90,7 @@ func (c *Cloud) change(w http.ResponseWriter, r *http.Request, op cloud.Op) {
 		}
 	}
 	switch refusal, refused := errors.AsType[*provider.Error](err); {
-	case twist == LoseReply:
+	case fault == LoseReply:
 		panic(http.ErrAbortHandler)
 	case refused && refusal.Code == provider.Exists:
 		fail(w, http.StatusConflict, codeExists, "it already exists")

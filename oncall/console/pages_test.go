@@ -33,8 +33,8 @@ func blocked(address string) oncall.Alert {
 	return rig.Alert("EgressAddressBlocked", "A new egress address cannot connect", "address", address)
 }
 
-func (s *site) mishandle(twist cloudsim.Twist, alert oncall.Alert) oncall.Incident {
-	s.Next(twist)
+func (s *site) mishandle(fault cloudsim.Fault, alert oncall.Alert) oncall.Incident {
+	s.Next(fault)
 	return s.Handle(alert)
 }
 

@@ -25,8 +25,8 @@ func (s *stage) fillQueue(ctx context.Context) error {
 	blocked := func(n int) oncall.Alert {
 		return firing("EgressAddressBlocked", "A new egress address cannot connect", "warning", "address", address(n))
 	}
-	s.twists.Store(address(1), cloudsim.LoseRequest)
-	s.twists.Store(address(2), cloudsim.Reject)
+	s.faults.Store(address(1), cloudsim.LoseRequest)
+	s.faults.Store(address(2), cloudsim.Reject)
 	alerts := []oncall.Alert{blocked(1), blocked(2), firing("ReplicationLagging", "A standby is ten minutes behind", "page", "region", "us-east1")}
 	for n := 3; n <= ceiling+3; n++ {
 		alerts = append(alerts, blocked(n))

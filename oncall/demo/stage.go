@@ -46,8 +46,8 @@ type stage struct {
 	server   *http.Server
 	cloudURL string
 	requests atomic.Int64
-	// twists maps a network to what becomes of the next request for it.
-	twists sync.Map
+	// faults maps a network to what becomes of the next request for it.
+	faults sync.Map
 	// The first change closes applied, and gets no reply until killed is closed.
 	applied, killed chan struct{}
 
@@ -80,7 +80,7 @@ func (s *stage) open(ctx context.Context) (err error) {
 	}
 	s.cloud = cloudsim.New(cloudsim.Options{
 		Lag: auditLag, RateLimit: 10,
-		Before: s.twist,
+		Before: s.fault,
 		After: func(cloud.Change) {
 			if s.requests.Load() == 1 {
 				close(s.applied)
@@ -100,12 +100,12 @@ func (s *stage) open(ctx context.Context) (err error) {
 	return nil
 }
 
-func (s *stage) twist(change cloud.Change) cloudsim.Twist {
+func (s *stage) fault(change cloud.Change) cloudsim.Fault {
 	s.requests.Add(1)
-	if twist, ok := s.twists.LoadAndDelete(change.Network.Addr().String()); ok {
-		return twist.(cloudsim.Twist)
+	if fault, ok := s.faults.LoadAndDelete(change.Network.Addr().String()); ok {
+		return fault.(cloudsim.Fault)
 	}
-	return cloudsim.Straight
+	return cloudsim.NoFault
 }
 
 func (s *stage) close() {

@@ -23,7 +23,7 @@ import (
 // Rig is an agent with the demo's runbook, on a stand-in.
 type Rig struct {
 	*oncall.Agent
-	Twister
+	Injector
 	Config oncall.Config
 	Cloud  *cloudsim.Cloud
 	// Clock is the agent's. The store and the stand-in keep the system's time.

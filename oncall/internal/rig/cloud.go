@@ -58,17 +58,17 @@ func (c *Clock) Now() time.Time { return time.Now().Add(time.Duration(c.ahead.Lo
 // Advance moves the clock forward.
 func (c *Clock) Advance(d time.Duration) { c.ahead.Add(int64(d)) }
 
-// Twister mishandles the next change as it is told, and counts the changes that arrive.
-type Twister struct {
+// Injector mishandles the next change as it is told, and counts the changes that arrive.
+type Injector struct {
 	next     atomic.Int64
 	Requests atomic.Int64
 }
 
 // Next sets what becomes of the next change.
-func (w *Twister) Next(twist cloudsim.Twist) { w.next.Store(int64(twist)) }
+func (i *Injector) Next(fault cloudsim.Fault) { i.next.Store(int64(fault)) }
 
 // Before is for [cloudsim.Options].
-func (w *Twister) Before(cloud.Change) cloudsim.Twist {
-	w.Requests.Add(1)
-	return cloudsim.Twist(w.next.Swap(int64(cloudsim.Straight)))
+func (i *Injector) Before(cloud.Change) cloudsim.Fault {
+	i.Requests.Add(1)
+	return cloudsim.Fault(i.next.Swap(int64(cloudsim.NoFault)))
 }

@@ -52,8 +52,8 @@ func packKeys(keys []protocol.Key) (packed []byte) {
 	return packed
 }
 
-// TimeInto scans a timestamp, or microseconds since 1970, into t. NULL is the zero time.
-func TimeInto(t *time.Time) any { return (*timeColumn)(t) }
+// timeInto scans a timestamp, or microseconds since 1970, into t. NULL is the zero time.
+func timeInto(t *time.Time) any { return (*timeColumn)(t) }
 
 type timeColumn time.Time
 
@@ -89,8 +89,8 @@ func (k *keyColumn) Scan(value any) error {
 func scanIntent(row protocol.Row) (in protocol.Intent, err error) {
 	var cites, progress []byte
 	err = row.Scan(KeyInto(&in.Key), &in.Scope, &in.Kind, &in.ID, (*[]byte)(&in.Request), &cites,
-		(*string)(&in.Status), &in.Version, &progress, TimeInto(&in.CreatedAt), TimeInto(&in.UpdatedAt),
-		TimeInto(&in.Deadline), TimeInto(&in.Due), TimeInto(&in.ReadAt))
+		(*string)(&in.Status), &in.Version, &progress, timeInto(&in.CreatedAt), timeInto(&in.UpdatedAt),
+		timeInto(&in.Deadline), timeInto(&in.Due), timeInto(&in.ReadAt))
 	if err != nil {
 		return in, err
 	}

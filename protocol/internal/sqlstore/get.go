@@ -48,7 +48,7 @@ func (s *Store) Get(ctx context.Context, key protocol.Key) (protocol.Intent, err
 }
 
 func (s *Store) get(ctx context.Context, key protocol.Key) (protocol.Intent, error) {
-	return First(ctx, s, scanIntent, s.sql.Get.call(nil, key[:]))
+	return firstRow(ctx, s, scanIntent, s.sql.Get.call(nil, key[:]))
 }
 
 func (rs *readings) join(key protocol.Key) (r *reading, own bool) {

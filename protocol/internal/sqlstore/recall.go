@@ -36,7 +36,7 @@ type Search struct {
 // the matches at hand. Data that sketches cannot tell apart costs time, not accuracy.
 func (s Search) Run(query protocol.Query) ([]protocol.Match, error) {
 	var (
-		sketch   = SketchOf(query.Vector)
+		sketch   = sketchOf(query.Vector)
 		nearest  = rules.Nearest{Limit: query.Limit}
 		within   = sketchBits
 		measured = make(map[protocol.Key]bool)
@@ -78,6 +78,6 @@ const MatchColumns = "key, text, created_at, expires_at"
 // ScanMatch reads [MatchColumns], and one more column into last.
 func ScanMatch(row protocol.Row, query protocol.Query, last any) (m protocol.Match, err error) {
 	m.Scope, m.Model = query.Scope, query.Model
-	err = row.Scan(KeyInto(&m.Key), &m.Text, TimeInto(&m.CreatedAt), TimeInto(&m.ExpiresAt), last)
+	err = row.Scan(KeyInto(&m.Key), &m.Text, timeInto(&m.CreatedAt), timeInto(&m.ExpiresAt), last)
 	return m, err
 }

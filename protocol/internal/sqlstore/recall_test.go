@@ -20,7 +20,7 @@ func TestSketchNeverChanges(t *testing.T) {
 	for i := range vector {
 		vector[i] = float32(i*i%101-50) / 7
 	}
-	sketch := SketchOf(vector)
+	sketch := sketchOf(vector)
 	assert.Equal(t, "7b1460b43fc5a669fbfa3bc623665d4020bf4377f400f9adc1a18f16ece916c2", fmt.Sprintf("%x", sha256.Sum256(sketch[:])))
 }
 
@@ -35,7 +35,7 @@ func TestSketchesDifferInProportionToTheAngle(t *testing.T) {
 			a, b := make(protocol.Vector, protocol.Dimensions), make(protocol.Vector, protocol.Dimensions)
 			axes := random.Perm(protocol.Dimensions)
 			a[axes[0]], b[axes[0]], b[axes[1]] = 1e18, float32(cos*1e-18), float32(sin*1e-18)
-			x, y := SketchOf(a), SketchOf(b)
+			x, y := sketchOf(a), sketchOf(b)
 			bits := x.Differs(&y)
 			if sum += bits; bits > reach(1-cos) {
 				beyond++
@@ -96,6 +96,6 @@ func TestSearchMeasuresOnlyWhatCouldBeNearer(t *testing.T) {
 func BenchmarkSketch(b *testing.B) {
 	vector, _ := protocol.Lexical{}.Embed(b.Context(), "refunded order 17")
 	for b.Loop() {
-		SketchOf(vector)
+		sketchOf(vector)
 	}
 }

@@ -28,9 +28,9 @@ var flips = func() (flips [3][sketchBits]float32) {
 	return flips
 }()
 
-// SketchOf sketches a valid vector. It only adds and changes signs, so every
+// sketchOf sketches a valid vector. It only adds and changes signs, so every
 // processor gives the same bits.
-func SketchOf(vector protocol.Vector) (sketch Sketch) {
+func sketchOf(vector protocol.Vector) (sketch Sketch) {
 	v := [sketchBits]float32(vector)
 	for round := range flips {
 		mix(&v, &flips[round])

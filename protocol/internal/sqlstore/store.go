@@ -63,8 +63,8 @@ func Collect[T any](ctx context.Context, s *Store, scan func(protocol.Row) (T, e
 	return results, nil
 }
 
-// First returns the first row of a query, or protocol.ErrNotFound.
-func First[T any](ctx context.Context, s *Store, scan func(protocol.Row) (T, error), call Call) (first T, err error) {
+// firstRow returns the first row of a query, or protocol.ErrNotFound.
+func firstRow[T any](ctx context.Context, s *Store, scan func(protocol.Row) (T, error), call Call) (first T, err error) {
 	results, err := Collect(ctx, s, scan, call)
 	if len(results) == 0 {
 		return first, cmp.Or(err, protocol.ErrNotFound)
@@ -160,14 +160,14 @@ func (s *Store) List(ctx context.Context, filter protocol.Filter) ([]protocol.In
 // Count implements [protocol.Store].
 func (s *Store) Count(ctx context.Context, status protocol.Status) (int, error) {
 	if status == protocol.StatusApplied {
-		return First(ctx, s, Single[int], s.sql.CountApplied.call(nil))
+		return firstRow(ctx, s, Single[int], s.sql.CountApplied.call(nil))
 	}
-	return First(ctx, s, Single[int], s.sql.CountUnapplied.call(nil, string(status)))
+	return firstRow(ctx, s, Single[int], s.sql.CountUnapplied.call(nil, string(status)))
 }
 
 // History implements [protocol.Store].
 func (s *Store) History(ctx context.Context, key protocol.Key) ([]protocol.Event, error) {
-	history, err := First(ctx, s, Single[string], s.sql.History.call(nil, key[:]))
+	history, err := firstRow(ctx, s, Single[string], s.sql.History.call(nil, key[:]))
 	if err != nil {
 		return nil, err
 	}
@@ -188,10 +188,10 @@ func (s *Store) State(ctx context.Context, scope, resource string) (protocol.Sta
 
 // Memory implements [protocol.Store].
 func (s *Store) Memory(ctx context.Context, key protocol.Key) (protocol.Memory, error) {
-	return First(ctx, s, func(row protocol.Row) (protocol.Memory, error) {
+	return firstRow(ctx, s, func(row protocol.Row) (protocol.Memory, error) {
 		var raw []byte
 		m := protocol.Memory{Key: key}
-		err := row.Scan(&m.Scope, &m.Model, &m.Text, &raw, TimeInto(&m.CreatedAt), TimeInto(&m.ExpiresAt))
+		err := row.Scan(&m.Scope, &m.Model, &m.Text, &raw, timeInto(&m.CreatedAt), timeInto(&m.ExpiresAt))
 		if err == nil {
 			m.Vector, err = s.driver.DecodeVector(raw)
 		}

@@ -49,7 +49,7 @@ func (w *write) encode() (err error) {
 		return fmt.Errorf("%w: progress: %w", protocol.ErrInvalid, err)
 	}
 	if w.Memory != nil {
-		w.sketch = SketchOf(w.Memory.Vector)
+		w.sketch = sketchOf(w.Memory.Vector)
 	}
 	w.Event.Version, w.Event.Status = w.Intent.Version+1, w.Intent.Status
 	event, err := marshal(storedEvent{Event: &w.Event})
@@ -137,7 +137,7 @@ func (b *batch) reset() { clear(b.times) }
 
 func (b *batch) scanTimes(row protocol.Row) error {
 	t := new(times)
-	err := row.Scan(KeyInto(&t.key), TimeInto(&t.created), TimeInto(&t.updated), TimeInto(&t.deadline), TimeInto(&t.due))
+	err := row.Scan(KeyInto(&t.key), timeInto(&t.created), timeInto(&t.updated), timeInto(&t.deadline), timeInto(&t.due))
 	b.times[t.key] = t
 	return err
 }
