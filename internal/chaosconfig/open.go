@@ -18,6 +18,7 @@ import (
 	"github.com/anchor-harness/anchor/internal/boundary/smtp"
 	"github.com/anchor-harness/anchor/internal/chaos"
 	"github.com/anchor-harness/anchor/internal/dburl"
+	"github.com/anchor-harness/anchor/internal/secret"
 	"github.com/anchor-harness/anchor/internal/tempdir"
 	"github.com/anchor-harness/anchor/internal/textfile"
 )
@@ -30,6 +31,7 @@ var databaseVariables = []string{"DATABASE_URL", "PGHOST", "PGHOSTADDR", "PGSERV
 
 // With opens the boundaries that the configuration asks for, and calls use with the options of its search.
 func (c Config) With(ctx context.Context, use func(chaos.Options) error) (err error) {
+	c.learnSecrets()
 	o, err := c.options()
 	if err != nil {
 		return err
@@ -53,6 +55,14 @@ func (c Config) With(ctx context.Context, use func(chaos.Options) error) (err er
 		o.Boundaries = append(o.Boundaries, boundary)
 	}
 	return use(o)
+}
+
+// learnSecrets has those in the configuration masked wherever they turn up.
+func (c *Config) learnSecrets() {
+	secret.Learn(slices.Concat(c.Command, c.Check, c.Header, []string{c.DB, c.SetupCmd, c.Submit, c.Records})...)
+	for _, u := range c.Upstreams {
+		secret.Learn(u.Reset)
+	}
 }
 
 // boundaries is the one place that knows every protocol.

@@ -112,6 +112,14 @@ func TestBrokenWebhook(t *testing.T) {
 	})
 }
 
+func TestBrokenSetUp(t *testing.T) {
+	broken(t)
+	chaostest.Check(t, chaostest.Program{
+		Run:    func() error { return refund("a") },
+		Config: `setup_cmd = "sh -c 'echo no login with $2; exit 1' migrate --password hunter2hunter2"`,
+	})
+}
+
 func fails(t *testing.T, command string, env ...string) string {
 	child := exec.Command("sh", "-c", strings.Replace(command, "go test -run", `"$0" -test.run`, 1), os.Args[0])
 	child.Env = append(os.Environ(), env...)
@@ -134,4 +142,11 @@ func TestAFailureComesWithACommandThatRepeatsIt(t *testing.T) {
 func TestAServiceIsHeldToItsCheck(t *testing.T) {
 	t.Parallel()
 	assert.Contains(t, fails(t, "go test -run TestBrokenWebhook", "ANCHOR_TEST_BROKEN="+dbtest.Postgres(t)), "the balance is 1000")
+}
+
+func TestASecretInTheConfigurationIsMasked(t *testing.T) {
+	t.Parallel()
+	output := fails(t, "go test -run TestBrokenSetUp", "ANCHOR_TEST_BROKEN=1")
+	assert.Contains(t, output, "no login with _MASKED_")
+	assert.NotContains(t, output, "hunter2")
 }
