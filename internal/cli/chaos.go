@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/anchor-harness/anchor/faults"
+	"github.com/anchor-harness/anchor/internal/boundary/services"
 	"github.com/anchor-harness/anchor/internal/chaos"
 	"github.com/anchor-harness/anchor/internal/chaosconfig"
 	"github.com/anchor-harness/anchor/internal/cli/complete"
@@ -53,8 +54,7 @@ The command and the flags can also stand in ` + defaultConfig + `.`,
 				return err
 			}
 			results, err := inv.chaos(cmd.Context(), shared, f, args, func(ctx context.Context, options chaos.Options) ([]report.Result, error) {
-				options.Shard = share
-				options.Shard.Search = searchName(f, options)
+				options.Shard.Index, options.Shard.Of = share.Index, share.Of
 				return chaos.Search(ctx, options)
 			})
 			if err != nil {
@@ -90,8 +90,14 @@ func parseShard(text string) (report.Shard, error) {
 }
 
 // searchName is equal for the shares of one search, which may each have a database or an upstream of their own.
-func searchName(f *chaosFlags, o chaos.Options) string {
-	text := fmt.Sprint(o.Command, f.provider, o.Records, o.Same, o.Checks, len(o.Deliveries), o.Faults, o.Kinds, o.Skip, o.Reduce, o.Workers, o.Trace, o.Seed, len(o.Boundaries))
+func searchName(provider services.Provider, o chaos.Options) string {
+	provider.WebhookSecret = ""
+	limit := -1
+	if o.MaxEscalations != nil {
+		limit = *o.MaxEscalations
+	}
+	text := fmt.Sprintln(o.Command, provider, o.Records, o.Same, o.Checks, len(o.Deliveries), o.Faults, o.Kinds, o.Skip, o.Reduce, o.Workers, o.Trace, o.Seed, len(o.Boundaries),
+		o.Jobs, o.Accept, limit, o.Restarts, o.RecoverWithin)
 	return fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(secret.Mask(text))))
 }
 
@@ -114,10 +120,6 @@ func (inv *invocation) chaos(ctx context.Context, shared runFlags, f *chaosFlags
 	if err != nil {
 		return nil, err
 	}
-	secret.Learn(slices.Concat(config.Command, config.Check, config.Header, []string{config.DB, config.SetupCmd, config.Submit, config.Records})...)
-	for _, u := range config.Upstreams {
-		secret.Learn(u.Reset)
-	}
 	// A closed pipe must not end the process before the user's --state is put back.
 	brokenPipe := make(chan os.Signal, 1)
 	signal.Notify(brokenPipe, syscall.SIGPIPE)
@@ -128,6 +130,7 @@ func (inv *invocation) chaos(ctx context.Context, shared runFlags, f *chaosFlags
 		config.DB = target
 		return config.With(ctx, func(options chaos.Options) (err error) {
 			options.Replay, options.Progress = f.replayFields(shared, command), inv.progressBar()
+			options.Shard.Search = searchName(config.Provider, options)
 			options.Advise = func(seen chaos.Seen) string { return inv.nextCommand(config.Advice(seen)) }
 			results, err = run(ctx, options)
 			return err
