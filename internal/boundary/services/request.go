@@ -203,7 +203,7 @@ func (u *upstream) ask(r *request, kind string, got answer) []faults.Effect {
 }
 
 func firstSet(values ...gjson.Result) gjson.Result {
-	if i := slices.IndexFunc(values, func(v gjson.Result) bool { return v.String() != "" && v.Raw != "[]" }); i >= 0 {
+	if i := slices.IndexFunc(values, func(v gjson.Result) bool { return v.String() != "" && len(v.Array()) > 0 }); i >= 0 {
 		return values[i]
 	}
 	return gjson.Result{}

@@ -97,6 +97,7 @@ func TestWhatAnUpstreamsRepliesShow(t *testing.T) {
 		"stable key":           {"", requests{charge, charge}, "made a ch_1, repeated a ch_1", ""},
 		"no key":               {"", twice("POST", "/charges", "", jobA), "made a ch_1, made a ch_2", ""},
 		"no job, no key":       {"", twice("POST", "/charges", "", "amount=5"), "made ? ch_1, made ? ch_2", ""},
+		"an empty list":        {"", requests{{"POST", "/charges", "", `{"job": [ ]}`}}, "made ? ch_1", ""},
 		"one key for two jobs": {"", requests{charge, {"POST", "/charges", "k", jobB}}, "made a ch_1, repeated b ch_1", ""},
 		"the account's id":     {"", twice("POST", "/accounts/acct_7/credit", "", jobA), "made a acct_7, made a #2", ""},
 		"an id from the JSON":  {"", twice("POST", "/credit", "", `{"job": "a", "to": {"account": 7}}`), "made a 7, made a #2", ""},
