@@ -29,7 +29,23 @@ func (s service) isAt(address string) bool {
 	return slices.Contains(s.ports, ip.Port())
 }
 
-var missesPort = regexp.MustCompile(`\bPORT\b`)
+var (
+	missesPort = regexp.MustCompile(`\bPORT\b`)
+	// missesTable is how PostgreSQL says so, and Prisma. With "of" before it, what is missing is a column.
+	missesTable = regexp.MustCompile(`(of )?(?:relation|The table) \S+ does not exist`)
+)
+
+// setUpFlags returns those that would make the table whose lack the output shows, if there is no set-up yet.
+func (c *Config) setUpFlags(output string, hasDB bool) []string {
+	switch missing := missesTable.FindStringSubmatch(output); {
+	case c.Setup != "" || c.SetupCmd != "":
+	case hasDB && missing != nil && missing[1] == "":
+		return []string{"--setup", "schema.sql"}
+	case strings.Contains(output, "no such table"): // SQLite, which --setup does not reach
+		return []string{"--setup-cmd", `sqlite3 "$STATE_DIR/app.db" < schema.sql`}
+	}
+	return nil
+}
 
 // Advice returns the flags that would let a search see what the program did, and the variables that the program must then read.
 func (c *Config) Advice(seen chaos.Seen) (flags, variables []string) {
@@ -47,6 +63,7 @@ func (c *Config) Advice(seen chaos.Seen) (flags, variables []string) {
 			flags = append(flags, s.flags...)
 		}
 	}
+	flags = append(flags, c.setUpFlags(seen.Output, c.DB != "" || slices.Contains(flags, "--db"))...)
 	if len(seen.WebServers) > 0 && len(c.Upstreams) == 0 {
 		flags, variables = append(flags, "--upstream", "http://"+seen.WebServers[0]), append(variables, "API_URL")
 	}
