@@ -4,13 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"github.com/anchor-harness/anchor/internal/textfile"
 	"github.com/anchor-harness/anchor/scenarios/check"
 	"github.com/anchor-harness/anchor/scenarios/report"
 )
@@ -30,12 +26,11 @@ type share struct {
 }
 
 func read(path string) (share, error) {
-	file, err := os.Open(path)
+	text, err := textfile.Read(path, maxBytes)
 	if err != nil {
 		return share{}, err
 	}
-	defer file.Close()
-	s, err := decode(file)
+	s, err := decode(text)
 	if err != nil {
 		return share{}, fmt.Errorf("%s: %w", path, err)
 	}
@@ -43,21 +38,14 @@ func read(path string) (share, error) {
 	return s, nil
 }
 
-func decode(r io.Reader) (share, error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxBytes+1))
-	if err != nil {
-		return share{}, err
-	}
-	if len(text) > maxBytes {
-		return share{}, fmt.Errorf("it is larger than %d MiB", maxBytes>>20)
-	}
+func decode(text []byte) (share, error) {
 	var doc struct {
 		Version int
 		Results []report.Result
 		Runs    []check.Run
 	}
 	// A field of the wrong type does not stop the decoder, so another version is known as such.
-	err = json.Unmarshal(text, &doc)
+	err := json.Unmarshal(text, &doc)
 	switch {
 	case doc.Version != version && doc.Version != 0:
 		return share{}, fmt.Errorf("the report has version %d, and this release reads %d", doc.Version, version)

@@ -5,7 +5,6 @@ package report
 import (
 	"github.com/anchor-harness/anchor/internal/story"
 	"github.com/anchor-harness/anchor/scenarios/check"
-	"github.com/anchor-harness/anchor/scenarios/history"
 )
 
 // Result is the judgement on one subject in one scenario.
@@ -66,12 +65,6 @@ func NewResult(subject, scenario string, run check.Run) Result {
 		Story:         told.Lines(),
 		Run:           run,
 	}
-}
-
-// Story retells a history in sentences, without the polling and the bookkeeping.
-func Story(h history.History) []string {
-	told := story.Tell(&check.Run{History: h}, nil)
-	return told.Lines()
 }
 
 // Bad reports whether the result should fail a build: a violation, or for a
