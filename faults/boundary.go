@@ -121,10 +121,8 @@ type Table struct {
 	// Within names the database file that holds it, if one does.
 	Within  string
 	Columns []Column
-	// Rows hold a value as text for each column.
+	// Rows hold a value as text for each column. Their order does not count: after a fault, a correct program may do its jobs in another.
 	Rows [][]string
-	// Ordered says that the order of the rows counts, as in a list or a file.
-	Ordered bool
 }
 
 // Column describes one value of each row.

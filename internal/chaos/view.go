@@ -93,10 +93,6 @@ func (r *run) snapshot() (tables []faults.Table, err error) {
 		}
 		tables = append(tables, more...)
 	}
-	// After a fault, a correct program may well do its jobs in another order.
-	for i := range tables {
-		tables[i].Ordered = false
-	}
 	return tables, nil
 }
 

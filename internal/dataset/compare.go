@@ -157,10 +157,6 @@ func (b *Baseline) judge(p *pairing, want, got *sheet) divergence {
 			})
 		}
 	}
-	// A job that is tried again may well finish after a later one.
-	if d.count == 0 && want != nil && got != nil && want.ordered && got.ordered && !p.shuffled && !p.inOrder() {
-		d.add(true, func() check.Difference { return orderDifference(p) })
-	}
 	return d
 }
 

@@ -36,8 +36,8 @@ func data(tables ...string) (made []faults.Table) {
 	}
 	for _, text := range tables {
 		head, body, _ := strings.Cut(random(text), ": ")
-		name, columns, isTable := strings.Cut(strings.TrimSuffix(head, ")"), "(")
-		table := faults.Table{Name: name, Ordered: !isTable}
+		name, columns, _ := strings.Cut(strings.TrimSuffix(head, ")"), "(")
+		table := faults.Table{Name: name}
 		for column := range strings.SplitSeq(columns, " ") {
 			column, references, _ := strings.Cut(column, ">")
 			table.Columns = append(table.Columns, faults.Column{
@@ -97,6 +97,7 @@ func expect(t *testing.T, want string, endings []ending) {
 func TestWhatIsMasked(t *testing.T) {
 	expect(t, same, []ending{
 		{"the order of rows", "t(a b): 1|x; 2|y", "t(a b): 2|y; 1|x"},
+		{"the order of lines", "payouts.txt: ann 5; bob 5", "payouts.txt: bob 5; ann 5"},
 		{"times", "t(a at@): 1|$now", "t(a at@): 1|2001-01-01 00:00:00+00"},
 		{"a gap", "t(id# a): 1|x; 2|y", "t(id# a): 2|x; 4|y"},
 		{"ids out of order", "t(id# a): 1|x; 2|y", "t(id# a): 1|y; 2|x"},
@@ -187,7 +188,6 @@ func TestWhatIsBookkeeping(t *testing.T) {
 		{"a lock", "locks(name! holder): ", "locks(name! holder): a|w1 & lock:order:7(value): w1"},
 		{"a worker that died", "workers(id! heartbeat_at@): $id|$now", "workers(id! heartbeat_at@): $id|$now; $id|$now"},
 		{"a queue's own", "pgboss.job(id! name state output): $id|ship|completed|NULL", "pgboss.job(id! name state output): $id|ship|completed|x; $id|__pgboss__send-it|created|NULL"},
-		{"the order of lines", "payouts.txt: ann 5; bob 5", "payouts.txt: bob 5; ann 5"},
 	})
 }
 
@@ -208,7 +208,7 @@ func TestFindingsShowTheDifference(t *testing.T) {
 		},
 		{
 			Violation: check.Diverged, Name: "out.txt", Detail: `out.txt: 1 row, and 2 in a clean run; it lacks "b"`,
-			Differences: []check.Difference{{Row: "2", Want: `"b"`}},
+			Differences: []check.Difference{{Want: `"b"`}},
 		},
 		{
 			Violation: check.Diverged, Name: "wallets", Detail: "wallets: balance is 1000, and 500 in a clean run",

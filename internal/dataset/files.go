@@ -120,7 +120,6 @@ func textTable(name, text string) faults.Table {
 		table.Rows = entries(gjson.Parse(text))
 		return table
 	}
-	table.Ordered = true
 	for line := range strings.Lines(text) {
 		table.Rows = append(table.Rows, []string{strings.TrimRight(line, "\r\n")})
 	}

@@ -18,9 +18,6 @@ const (
 	maxRow         = 240
 )
 
-// orderColumn is the Column of a difference in the order of rows.
-const orderColumn = "order"
-
 // divergence is how one sheet differs.
 type divergence struct {
 	name           string
@@ -92,21 +89,8 @@ func rowDifference(p *pairing, both pair) check.Difference {
 	return check.Difference{Row: label(p, both.got), Got: describe(both.got)}
 }
 
-// orderDifference shows the first place at which the runs have different rows.
-func orderDifference(p *pairing) check.Difference {
-	pairs := slices.Concat(p.equal, p.others)
-	pairs = slices.DeleteFunc(pairs, func(both pair) bool { return both.want.place == both.got.place })
-	want := slices.MinFunc(pairs, func(a, b pair) int { return a.want.place - b.want.place }).want
-	got := slices.MinFunc(pairs, func(a, b pair) int { return a.got.place - b.got.place }).got
-	then := func(first, second *row) string { return describe(first) + " before " + describe(second) }
-	return check.Difference{Row: label(p, got), Column: orderColumn, Got: then(got, want), Want: then(want, got)}
-}
-
 // label says which row it is.
 func label(p *pairing, r *row) string {
-	if p.sheet.ordered {
-		return fmt.Sprint(r.place)
-	}
 	var keys []cell
 	for _, c := range r.cells {
 		if p.field(c.field, p.sheet).column.Key {

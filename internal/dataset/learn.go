@@ -31,10 +31,10 @@ type Baseline struct {
 
 // model says how one table is compared.
 type model struct {
-	// erratic says that clean runs disagree on its number of rows, and shuffled that they do on their order.
-	erratic, shuffled bool
-	fields            map[string]*field
-	role              role
+	// erratic says that clean runs disagree on its number of rows.
+	erratic bool
+	fields  map[string]*field
+	role    role
 }
 
 // precision is how much of a value is compared.
@@ -216,7 +216,6 @@ func learnModel(some *sheet, runs []*sheet, now time.Time) *model {
 	for _, name := range names {
 		m.fields[name].learn(name, places[name], hashes, now)
 	}
-	m.shuffled = slices.ContainsFunc(hashes, func(h []uint64) bool { return !slices.Equal(h, hashes[0]) })
 	return m
 }
 

@@ -226,10 +226,3 @@ func (p *pairing) renumbering() map[string]string {
 	}
 	return numbers
 }
-
-// inOrder reports whether the rows that have a partner come in the same order in both runs.
-func (p *pairing) inOrder() bool {
-	pairs := slices.DeleteFunc(slices.Concat(p.equal, p.others), func(both pair) bool { return both.want == nil || both.got == nil })
-	slices.SortFunc(pairs, func(a, b pair) int { return a.want.place - b.want.place })
-	return slices.IsSortedFunc(pairs, func(a, b pair) int { return a.got.place - b.got.place })
-}

@@ -30,7 +30,6 @@ type row struct {
 type sheet struct {
 	name, within string
 	columns      []faults.Column
-	ordered      bool
 	rows         []*row
 }
 
@@ -38,7 +37,6 @@ type sheet struct {
 const lineField = "line"
 
 func (s *sheet) add(t faults.Table) {
-	s.ordered = t.Ordered && s.columns == nil
 	s.within, s.columns = t.Within, t.Columns
 	serial := slices.IndexFunc(t.Columns, func(c faults.Column) bool { return c.Serial })
 	// In a table of keys and values, such as a hash, each key is a field of its own.
@@ -63,7 +61,7 @@ func (s *sheet) add(t faults.Table) {
 		}
 		s.rows = append(s.rows, r)
 	}
-	if serial >= 0 && !t.Ordered {
+	if serial >= 0 {
 		slices.SortStableFunc(s.rows, func(a, b *row) int {
 			return cmp.Or(cmp.Compare(len(a.serial), len(b.serial)), strings.Compare(a.serial, b.serial))
 		})

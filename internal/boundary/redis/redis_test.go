@@ -504,12 +504,12 @@ func TestSnapshot(t *testing.T) {
 	require.NoError(t, err)
 	var shown []string
 	for _, table := range tables {
-		shown = append(shown, fmt.Sprint(table.Name, "/", table.Within, table.Rows, table.Ordered))
+		shown = append(shown, fmt.Sprint(table.Name, "/", table.Within, table.Rows))
 		assert.Len(t, table.Rows[0], len(table.Columns))
 	}
 	assert.Equal(t, []string{
-		"hash/[[a 2] [b 1]] false", "list/[[b] [a]] true", "set/[[a] [b]] false", "stream/[[5-0 k=v l=w]] true",
-		`text/[["a\xff"]] false`, "zset/[[a 2.5] [b 1]] false", "text/Redis database 3[[other]] false",
+		"hash/[[a 2] [b 1]]", "list/[[b] [a]]", "set/[[a] [b]]", "stream/[[5-0 k=v l=w]]",
+		`text/[["a\xff"]]`, "zset/[[a 2.5] [b 1]]", "text/Redis database 3[[other]]",
 	}, shown)
 }
 

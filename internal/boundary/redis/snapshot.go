@@ -129,7 +129,7 @@ func (l layout) table(value frame) faults.Table {
 	if !l.ordered {
 		slices.SortFunc(rows, func(a, b []string) int { return cmp.Compare(a[0], b[0]) })
 	}
-	return faults.Table{Columns: slices.Clone(l.columns), Rows: rows, Ordered: l.ordered}
+	return faults.Table{Columns: slices.Clone(l.columns), Rows: rows}
 }
 
 func streamCells(entries frame) (cells []string) {
