@@ -57,6 +57,26 @@ func TestCtrlCInChaosLeavesNoProcessOrDatabase(t *testing.T) {
 	assert.Zero(t, databases)
 }
 
+func TestAFlagWinsOverTheFileEvenAtItsDefault(t *testing.T) {
+	t.Parallel()
+	dir := workspace(t, map[string]string{"anchor.toml": `seed = 7
+budget = "1ns"
+command = ["sh", "-c", "echo seed is $ANCHOR_SEED; exit 1"]`})
+	assert.Contains(t, typed(t, dir, "anchor chaos --budget 0", 2).stderr.String(), "seed is 7")
+	assert.Contains(t, typed(t, dir, "anchor chaos --budget 0 --seed 1", 2).stderr.String(), "seed is 1")
+	assert.Contains(t, typed(t, dir, "anchor replay --budget 0 'v1 chaos seed=1 faults=none'", 2).stderr.String(), "seed is 1")
+}
+
+func TestTheSigningSecretsInTheFileAreMasked(t *testing.T) {
+	t.Parallel()
+	dir := workspace(t, map[string]string{"anchor.toml": `deliver = ["POST /hook {}"]
+stripe_secret = "hunter2hunter2"
+provider = {webhook = "/hook", webhook_secret = "sesame3sesame3"}`, "show.sh": "cut -d'\"' -f2,4 anchor.toml; exit 1"})
+	printed := typed(t, dir, "anchor chaos -- sh show.sh", 2).stderr.String()
+	assert.Contains(t, printed, "_MASKED_")
+	assert.NotRegexp(t, "hunter2|sesame3", printed)
+}
+
 func TestChaosSaysWhatToTryNext(t *testing.T) {
 	t.Parallel()
 	needProgram(t, "python3")

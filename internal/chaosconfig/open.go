@@ -60,6 +60,7 @@ func (c Config) With(ctx context.Context, use func(chaos.Options) error) (err er
 // learnSecrets has those in the configuration masked wherever they turn up.
 func (c *Config) learnSecrets() {
 	secret.Learn(slices.Concat(c.Command, c.Check, c.Header, []string{c.DB, c.SetupCmd, c.Submit, c.Records})...)
+	secret.Learn("--secret", c.StripeSecret, "--secret", c.Provider.WebhookSecret)
 	for _, u := range c.Upstreams {
 		secret.Learn(u.Reset)
 	}

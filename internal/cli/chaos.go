@@ -164,6 +164,7 @@ func (inv *invocation) replayChaos(ctx context.Context, shared runFlags, line re
 			command = append(command, field.Value)
 		case "seed":
 			_, err = fmt.Sscan(field.Value, &shared.seed)
+			shared.seedInLine = true
 		case "db":
 			shared.db = cmp.Or(shared.db, field.Value)
 		default:

@@ -103,10 +103,16 @@ func (f *chaosFlags) resolve(shared runFlags, command []string) (chaosconfig.Con
 	if len(command) > 0 {
 		c.Command = command
 	}
-	if shared.seed != chaos.Defaults().Seed {
+	if shared.given("parallel") {
+		c.Parallel = shared.parallel
+	}
+	if shared.given("budget") {
+		c.Budget.Duration = shared.budget
+	}
+	if shared.setsSeed() {
 		c.Seed = shared.seed
 	}
-	c.DB, c.Parallel, c.Budget.Duration = cmp.Or(shared.db, c.DB), cmp.Or(shared.parallel, c.Parallel), cmp.Or(shared.budget, c.Budget.Duration)
+	c.DB = cmp.Or(shared.db, c.DB)
 	c.Provider.Kind, c.AllowHosts = cmp.Or(f.provider, c.Provider.Kind), append(c.AllowHosts, f.allowHosts...)
 
 	api := slices.IndexFunc(c.Upstreams, func(u services.Upstream) bool { return u.Env == services.APIVariable })
@@ -137,7 +143,7 @@ func (f *chaosFlags) replayFields(shared runFlags, command []string) []replay.Fi
 	} else if shared.db != "" {
 		add("db", secretDB)
 	}
-	if shared.seed != chaos.Defaults().Seed {
+	if shared.setsSeed() {
 		add("seed", fmt.Sprint(shared.seed))
 	}
 	for _, arg := range command {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/anchor-harness/anchor/internal/cli/complete"
 	"github.com/anchor-harness/anchor/internal/dburl"
@@ -22,11 +23,20 @@ type runFlags struct {
 	budget   time.Duration
 	parallel int
 	output
+	flags *pflag.FlagSet
+	// seedInLine says that a replay line gave the seed.
+	seedInLine bool
 }
+
+// given reports whether the flag was typed, even with its default value.
+func (f *runFlags) given(name string) bool { return f.flags != nil && f.flags.Changed(name) }
+
+func (f *runFlags) setsSeed() bool { return f.given("seed") || f.seedInLine }
 
 // bind adds the flags to cmd. What --db is for differs from one command to the next.
 func (f *runFlags) bind(cmd *cobra.Command, dbUsage string) {
 	flags := cmd.Flags()
+	f.flags = flags
 	flags.StringVar(&f.db, "db", "", dbUsage)
 	flags.Uint64Var(&f.seed, "seed", 1, "seed for the subjects' randomness")
 	flags.DurationVar(&f.budget, "budget", 0, "stop after this long, such as 30s; what is cut short is inconclusive")
