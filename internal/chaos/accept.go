@@ -45,7 +45,9 @@ func (s *search) tolerates(o *outcome) bool {
 // covers reports whether the finding is accepted. None is in a clean run, since no search can follow that.
 func (a *Accept) covers(finding check.Finding, o *outcome) bool {
 	named := func(step string) bool { return faults.Step{Name: step}.Matches(cmp.Or(a.Boundary, "*")) }
-	struck := slices.ContainsFunc(o.plan, func(f faults.Fault) bool { return cmp.Or(a.Fault, f.Kind) == f.Kind && named(o.trace.nameOf(f)) })
+	struck := slices.ContainsFunc(o.plan, func(f faults.Fault) bool {
+		return cmp.Or(a.Fault, f.Kind) == f.Kind && slices.ContainsFunc(o.trace.namesOf(f), named)
+	})
 	if a.Violation != finding.Violation || !struck {
 		return false
 	}

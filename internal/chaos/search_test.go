@@ -264,6 +264,13 @@ func TestAcceptedFindingsDoNotFail(t *testing.T) {
 	assert.Equal(t, report.ExitViolation, report.ExitCode(searched(t, "twice", configured(accept))), "no search followed")
 }
 
+func TestALongStatementIsAcceptedUnderTheNameThatTheFirstReleaseGaveIt(t *testing.T) {
+	t.Parallel()
+	accept := configured(`accept = [{violation = "forgotten", reason = "known", boundary = "insert into jobs select job, status from (select ? as job, ? as status) as outcome wh...27f65e9b"}]`)
+	results := searched(t, "sql-ignores-long", withKeys, withDatabase(t), accept, only(faults.RollBack))
+	assert.Equal(t, report.ExitOK, report.ExitCode(results.require(t, "forgotten")))
+}
+
 func TestAnAcceptedFindingHidesNoOther(t *testing.T) {
 	t.Parallel()
 	accept := configured("[[accept]]\nviolation = 'duplicate'\nreason = 'at least once'")

@@ -156,14 +156,18 @@ func (t *trace) has(is func(faults.Step) bool) bool {
 	return slices.ContainsFunc(t.calls, func(c call) bool { return is(c.step) })
 }
 
-// nameOf returns the name of the step at which a fault was aimed, by whichever of its names.
-func (t *trace) nameOf(f faults.Fault) string {
+// namesOf returns the names of the step at which a fault was aimed, as a configuration may give them.
+func (t *trace) namesOf(f faults.Fault) []string {
 	for _, c := range t.calls {
-		if c.fault == f.Kind && (f.Step == c.step.Alias || f.Step == forJob(c.step)) {
-			return c.step.Name
+		switch step := c.step; {
+		case c.fault != f.Kind || !slices.Contains([]string{step.Name, step.Alias, forJob(step)}, f.Step):
+		case step.Seam == faults.Store && step.Alias != "":
+			return []string{step.Name, step.Alias}
+		default:
+			return []string{step.Name} // a request's alias may stand for several kinds of effect
 		}
 	}
-	return f.Step
+	return []string{f.Step}
 }
 
 // struck returns the call that the last planned fault struck.

@@ -305,6 +305,12 @@ var subjects = map[string]func(){
 		crashOn(post("a", "a"))
 		_, _ = db.Exec(context.Background(), "INSERT INTO jobs VALUES ('a', 'done') ON CONFLICT DO NOTHING")
 	},
+	"sql-ignores-long": func() {
+		db := connect()
+		crashOn(post("a", "a"))
+		_, _ = db.Exec(context.Background(), `INSERT INTO jobs SELECT job, status FROM (SELECT 'a' AS job, 'done' AS status) AS outcome
+			WHERE job IS NOT NULL AND status IS NOT NULL ON CONFLICT DO NOTHING`)
+	},
 	"sql-error-means-done": func() {
 		db := connect()
 		changes(db, "BEGIN")
