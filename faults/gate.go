@@ -22,6 +22,20 @@ type Gate interface {
 	Hold(step Step, deliver func())
 }
 
+// Forecaster is a [Gate] that knows where its faults are aimed. A boundary may enter
+// several steps that it spares, and send their requests together, before it leaves the first.
+type Forecaster interface {
+	// Spares reports that Enter and Leave will neither keep this step waiting nor do anything to its process.
+	// Enter may still return a fault that began elsewhere, such as an outage.
+	Spares(step Step) bool
+}
+
+// Spares reports whether the gate is a [Forecaster] that spares the step.
+func Spares(gate Gate, step Step) bool {
+	forecaster, ok := gate.(Forecaster)
+	return ok && forecaster.Spares(step)
+}
+
 // OpenGate lets every step through, unrecorded.
 type OpenGate struct{}
 

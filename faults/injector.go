@@ -24,6 +24,10 @@ type aim struct {
 	fired bool
 }
 
+func (a *aim) awaits(actor string, step Step) bool {
+	return !a.fired && (a.Actor == "" || a.Actor == actor) && step.Matches(a.Step)
+}
+
 // lasting is a fault that goes on until the actor that met it ends, or its time is up.
 type lasting struct {
 	kind  Kind
@@ -55,7 +59,7 @@ func (in *Injector) Decide(actor string, step Step, now time.Duration) Kind {
 	kind := None
 	for i := range in.aims {
 		a := &in.aims[i]
-		if a.fired || a.Actor != "" && a.Actor != actor || !step.Matches(a.Step) {
+		if !a.awaits(actor, step) {
 			continue
 		}
 		a.seen++
@@ -76,6 +80,11 @@ func (in *Injector) Decide(actor string, step Step, now time.Duration) Kind {
 		}
 	}
 	return None
+}
+
+// Aims reports whether a planned fault is still to strike at the actor's step, at this turn or a later one.
+func (in *Injector) Aims(actor string, step Step) bool {
+	return !in.calm && slices.ContainsFunc(in.aims, func(a aim) bool { return a.awaits(actor, step) })
 }
 
 func (l *lasting) covers(actor string, step Step) bool {

@@ -91,6 +91,18 @@ func TestAFaultStrikesOnceAtItsStep(t *testing.T) {
 	assert.Empty(t, in.Unfired())
 }
 
+func TestAStepIsAimedAtUntilItsFaultHasStruck(t *testing.T) {
+	step := faults.Step{Name: "SET a", Faults: faults.AnyCall}
+	in := faults.NewInjector(faults.Plan{{Kind: faults.KillAfter, Step: "SET*", Skip: 1, Actor: "w"}}, time.Second)
+	assert.False(t, in.Aims("other", step))
+	assert.False(t, in.Aims("w", faults.Step{Name: "GET a"}))
+	for range 2 {
+		assert.True(t, in.Aims("w", step))
+		in.Decide("w", step, 0)
+	}
+	assert.False(t, in.Aims("w", step))
+}
+
 func TestAFaultThatCannotStrikeIsReported(t *testing.T) {
 	in := injector(t, "kill-after:store.get,lose-reply:store.get,roll-back:provider.act,refuse:nowhere")
 	assert.Equal(t, faults.KillAfter, in.Decide("a", get, 0))

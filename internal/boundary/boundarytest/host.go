@@ -68,6 +68,13 @@ func (h *Host) Enter(step faults.Step) (faults.Kind, error) {
 	return strike.Kind, nil
 }
 
+// Spares implements [faults.Forecaster].
+func (h *Host) Spares(step faults.Step) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return !slices.ContainsFunc(h.script, func(s *Strike) bool { return step.Matches(s.Step) })
+}
+
 func (h *Host) pick(step faults.Step) Strike {
 	for i, s := range h.script {
 		if !step.Matches(s.Step) {

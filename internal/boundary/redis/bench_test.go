@@ -14,9 +14,10 @@ import (
 	"github.com/anchor-harness/anchor/internal/boundary/clienttest"
 )
 
-// openHost lets every step through, unrecorded.
+// openHost lets every step through, unrecorded. It spares them, as a search does those at which it aims no fault.
 type openHost struct{ faults.OpenGate }
 
+func (openHost) Spares(faults.Step) bool            { return true }
 func (openHost) Foreign() bool                      { return false }
 func (openHost) Params() faults.Params              { return faults.Params{} }
 func (openHost) Landed(faults.Step, faults.Outcome) {}
@@ -55,7 +56,9 @@ func BenchmarkRedisBenchmark(b *testing.B) {
 		{"default", "-n 5000"},
 		{"clients=1", "-n 2000 -c 1"},
 		{"set+get", "-n 30000 -t set,get"},
-		{"set+get/pipeline=16", "-n 50000 -t set,get -P 16"},
+		{"pipeline=16", "-n 20000 -P 16"},
+		{"set+get/pipeline=16", "-n 100000 -t set,get -P 16"},
+		{"set+get/pipeline=16/random-keys", "-n 100000 -t set,get -P 16 -r 100000"},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			var total [3]float64

@@ -3,6 +3,7 @@ package redis
 import (
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/anchor-harness/anchor/faults"
@@ -48,12 +49,12 @@ func (c *command) evidence() evidence {
 }
 
 // prepare picks the questions.
-func (c *call) prepare(habits *habits) {
+func (c *call) prepare(habits *habits, now time.Time) {
 	const mostTimed = 32
 	if c.role == plumbing {
 		return
 	}
-	c.habit = habits.of(&c.command)
+	c.habit = habits.of(&c.command, now)
 	if !c.mayWrite() || c.role == publishes {
 		return
 	}
@@ -144,19 +145,21 @@ func (c *command) overwrites() bool {
 	return c.name == "SET" || c.name == "HSET" || c.name == "HMSET" || c.name == "ZADD"
 }
 
-// describe shows no stored text, which may be a secret.
+// describe shows no stored text, which may be a secret. It copies what it keeps, so as not to hold on to a whole read.
 func describe(reply frame) faults.Outcome {
 	const longest = 200
 	switch {
 	case reply.isError():
 		text := reply.text()
-		return faults.Outcome{Err: strings.ToValidUTF8(text[:min(len(text), longest)], string(utf8.RuneError))}
+		return faults.Outcome{Err: strings.ToValidUTF8(strings.Clone(text[:min(len(text), longest)]), string(utf8.RuneError))}
 	case reply.isNull():
 		return faults.Outcome{Detail: "nil"}
 	case reply.isAggregate():
 		return faults.Outcome{Count: reply.count()}
-	case reply[0] == ':' || reply == "+OK\r\n":
-		return faults.Outcome{Detail: reply.text()}
+	case reply == "+OK\r\n":
+		return faults.Outcome{Detail: "OK"}
+	case reply[0] == ':':
+		return faults.Outcome{Detail: strings.Clone(reply.text())}
 	}
 	return faults.Outcome{Count: 1}
 }

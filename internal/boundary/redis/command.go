@@ -80,8 +80,8 @@ type command struct {
 }
 
 // parse reads a request that has at least one word.
-func (s specs) parse(raw frame) command {
-	c := command{raw: raw, words: raw.texts()}
+func (c *command) parse(raw frame, s specs) {
+	c.raw, c.words = raw, raw.appendWords(c.words)
 	c.name = strings.ToUpper(c.words[0])
 	c.spec = s[c.name]
 	if c.hasSubcommands && len(c.words) > 1 {
@@ -89,7 +89,6 @@ func (s specs) parse(raw frame) command {
 		c.spec = s[c.name]
 	}
 	c.keys = c.findKeys()
-	return c
 }
 
 // word returns the word at this position, or nothing. The last one is at -1.
@@ -153,6 +152,9 @@ func (c *command) findKeys() (keys []string) {
 	last := c.last
 	if last < 0 {
 		last += len(c.words)
+	}
+	if c.first > 0 && c.first == last && last < len(c.words) {
+		return c.words[last : last+1]
 	}
 	for i := c.first; i > 0 && i <= last && i < len(c.words); i += max(c.gap, 1) {
 		keys = append(keys, c.words[i])

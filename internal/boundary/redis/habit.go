@@ -14,11 +14,15 @@ const (
 	// A poll is short, and a program has few kinds of them.
 	maxHabitSize = 64 << 10
 	maxHabits    = 1 << 16
+	// shortestTime is the length of a date, and of the seconds since 1970. A token is longer.
+	shortestTime = 10
 )
 
 // habit is a request, whatever times and tokens it holds. The zero value is one that is not remembered.
 type habit struct {
 	id uint64
+	// at is when it was made, in nanoseconds since 1970.
+	at int64
 	// settled says that the party first made it at least settleTime ago.
 	settled bool
 	// onlyTime says that it holds a time, and no token.
@@ -27,36 +31,34 @@ type habit struct {
 
 // habits remembers the requests of one party, and the last reply to each.
 type habits struct {
-	now func() time.Time
-
 	mu   sync.Mutex
 	seen map[uint64]sighting
 }
 
 type sighting struct {
-	first time.Time
+	first int64
 	reply uint64
 }
 
 var seed = maphash.MakeSeed()
 
-func (h *habits) of(c *command) habit {
+func (h *habits) of(c *command, now time.Time) habit {
 	if len(c.raw) > maxHabitSize {
 		return habit{}
 	}
 	words := c.words
 	if c.name == "EVAL" { // its text is no value
-		return h.find(append([]string{c.word(1)}, c.keys...), words[min(2, len(words)):], true)
+		return h.find(now, append([]string{c.word(1)}, c.keys...), words[min(2, len(words)):], true)
 	}
 	if c.name == "EVALSHA" {
-		return h.find(append([]string{c.word(1)}, c.keys...), words, true)
+		return h.find(now, append([]string{c.word(1)}, c.keys...), words, true)
 	}
 	// Elsewhere a token is the id of a job, and another job is no repeat.
-	return h.find(c.keys, words, c.role == runsScript || c.role == publishes || c.name == "SET")
+	return h.find(now, c.keys, words, c.role == runsScript || c.role == publishes || c.name == "SET")
 }
 
 // find returns the habit with exactly these names, and these values but for their times and perhaps their tokens.
-func (h *habits) find(names, values []string, skipTokens bool) habit {
+func (h *habits) find(now time.Time, names, values []string, skipTokens bool) habit {
 	var hash maphash.Hash
 	hash.SetSeed(seed)
 	for _, name := range names {
@@ -65,26 +67,30 @@ func (h *habits) find(names, values []string, skipTokens bool) habit {
 	}
 	var times, tokens bool
 	for _, value := range values {
-		for value != "" {
-			word := value[:max(wordLength(value), 1)]
-			value = value[len(word):]
+		kept := 0
+		for at := 0; len(value)-at >= shortestTime; {
+			word := value[at : at+max(wordLength(value[at:]), 1)]
+			at += len(word)
 			switch {
 			case isTime(word):
 				times = true
 			case skipTokens && isToken(word):
 				tokens = true
 			default:
-				hash.WriteString(word)
+				continue
 			}
+			hash.WriteString(value[kept : at-len(word)])
+			kept = at
 		}
+		hash.WriteString(value[kept:])
 		hash.WriteByte(0)
 	}
-	found := habit{id: hash.Sum64(), onlyTime: times && !tokens}
+	found := habit{id: hash.Sum64(), at: now.UnixNano(), onlyTime: times && !tokens}
 
 	h.mu.Lock()
 	last, known := h.seen[found.id]
 	h.mu.Unlock()
-	found.settled = known && h.now().Sub(last.first) >= settleTime
+	found.settled = known && time.Duration(found.at-last.first) >= settleTime
 	return found
 }
 
@@ -97,21 +103,30 @@ func (h *habits) note(found habit, reply frame) (repeated bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	last, known := h.seen[found.id]
-	if !known {
-		last.first = h.now()
+	if known && last.reply == sum {
+		return true
 	}
-	if h.seen == nil || len(h.seen) == maxHabits {
+	if !known {
+		last.first = found.at
+	}
+	if h.seen == nil {
 		h.seen = map[uint64]sighting{}
+	} else if len(h.seen) == maxHabits {
+		clear(h.seen)
 	}
 	h.seen[found.id] = sighting{last.first, sum}
-	return known && last.reply == sum
+	return false
 }
+
+var (
+	wordBytes  = bytesOf("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-:.+/=_")
+	digitBytes = bytesOf("0123456789")
+)
 
 // wordLength measures the start of text that could be a time, a UUID or Base64.
 func wordLength(text string) int {
 	for i := range len(text) {
-		b := text[i]
-		if letter := b | ' '; !isDigit(b) && (letter < 'a' || letter > 'z') && !strings.ContainsRune("-:.+/=_", rune(b)) {
+		if !wordBytes[text[i]] {
 			return i
 		}
 	}
@@ -120,11 +135,11 @@ func wordLength(text string) int {
 
 // isTime knows the seconds since 1970 and their fractions, and ISO 8601.
 func isTime(word string) bool {
-	if len(word) < 10 || word[0] != '1' && word[0] != '2' || strings.Trim(word, "0123456789-:.+TZ") != "" {
+	if len(word) < shortestTime || word[0] != '1' && word[0] != '2' || strings.Trim(word, "0123456789-:.+TZ") != "" {
 		return false
 	}
 	digits := len(word) - len(strings.TrimLeft(word, "0123456789"))
 	return slices.Contains([]int{10, 13, 16, 19}, digits) || digits == 4 && word[4] == '-'
 }
 
-func isToken(word string) bool { return len(word) >= 16 && strings.ContainsAny(word, "0123456789") }
+func isToken(word string) bool { return len(word) >= 16 && digitBytes.index(word) < len(word) }

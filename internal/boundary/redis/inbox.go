@@ -1,9 +1,6 @@
 package redis
 
-import (
-	"bufio"
-	"sync"
-)
+import "sync"
 
 // inbox takes what a session's two readers find to the goroutine that acts on it. The readers never wait for that
 // goroutine: a client may write a whole pipeline before it reads, and one that hangs up while blocked must be noticed.
@@ -41,10 +38,14 @@ func newInbox(busy func() func()) *inbox {
 }
 
 // fill reads one side to its end.
-func (b *inbox) fill(q *queue, scanner *bufio.Scanner) {
+func (b *inbox) fill(q *queue, from *scanner) {
 	var refusal protocolError
-	for refusal == "" && scanner.Scan() {
-		next := frame(scanner.Text())
+	for refusal == "" {
+		next := from.next()
+		if next == "" {
+			refusal = from.refusal()
+			break
+		}
 		b.change(func() {
 			if q.size+len(next) > maxBacklog {
 				refusal = "more than 1 GiB waits on one connection"
@@ -52,9 +53,6 @@ func (b *inbox) fill(q *queue, scanner *bufio.Scanner) {
 			}
 			q.frames, q.size = append(q.frames, next), q.size+len(next)
 		})
-	}
-	if reason, refused := scanError(scanner); refused {
-		refusal = reason
 	}
 	b.change(func() { q.ended, q.refusal = true, refusal })
 }
@@ -69,17 +67,17 @@ func (b *inbox) change(do func()) {
 	b.changed.Signal()
 }
 
-// owed waits for the server's next frame, and stays at work meanwhile.
-func (b *inbox) owed() (frame, bool) {
+// owed waits for the server's next frame, and stays at work meanwhile. It returns nothing if the server has gone.
+func (b *inbox) owed() frame {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for len(b.replies.frames) == 0 {
 		if b.replies.ended {
-			return "", false
+			return ""
 		}
 		b.changed.Wait()
 	}
-	return b.replies.pop(), true
+	return b.replies.pop()
 }
 
 // next rests until the server sends something, or the client does and that is wanted. It returns nothing when either has gone.
@@ -98,6 +96,13 @@ func (b *inbox) next(wantRequest bool) (_ frame, isRequest bool) {
 		b.rest()
 		b.changed.Wait()
 	}
+}
+
+// hasRequest reports whether one is waiting.
+func (b *inbox) hasRequest() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(b.requests.frames) > 0
 }
 
 func (b *inbox) rest() {

@@ -36,32 +36,36 @@ func newStep(name, action string, mayWrite bool) faults.Step {
 }
 
 // stepName is the command and its first key, as "HSET job:?".
-func (c *call) stepName() string {
-	name := c.name
+func (c *call) stepName() string { return string(c.appendName(nil)) }
+
+func (c *call) appendName(name []byte) []byte {
 	switch {
 	case c.script != nil:
-		name = "script " + c.script.name
+		name = append(append(name, "script "...), c.script.name...)
 	case c.name == "FCALL" || c.name == "FCALL_RO":
-		name += " " + withoutIDs(c.word(1))
+		name = appendWithoutIDs(append(append(name, c.name...), ' '), c.word(1))
+	default:
+		name = append(name, c.name...)
 	}
 	if len(c.keys) == 0 {
 		return name
 	}
-	return name + " " + c.firstKey()
+	return appendWithoutIDs(append(name, ' '), c.firstKey())
 }
 
 // firstKey does not depend on the order of keys that a client may give in any, as Celery does its queues.
 func (c *call) firstKey() string {
 	if c.role != subscribes && (c.last >= 0 || c.gap != 1) {
-		return withoutIDs(c.keys[0])
+		return c.keys[0]
 	}
-	names := make([]string, len(c.keys))
-	for i, key := range c.keys {
-		names[i] = withoutIDs(key)
+	first, firstName := c.keys[0], withoutIDs(c.keys[0])
+	for _, key := range c.keys[1:] {
+		name := withoutIDs(key)
+		if cmp.Or(strings.Count(name, "?")-strings.Count(firstName, "?"), strings.Compare(name, firstName)) < 0 {
+			first, firstName = key, name
+		}
 	}
-	return slices.MinFunc(names, func(a, b string) int {
-		return cmp.Or(strings.Count(a, "?")-strings.Count(b, "?"), strings.Compare(a, b))
-	})
+	return first
 }
 
 func (c *call) step() faults.Step {
@@ -72,6 +76,27 @@ func (c *call) step() faults.Step {
 	}
 	step.Prepares = c.name == "XGROUP CREATE" || c.name == "FUNCTION LOAD" || c.name == "FT.CREATE"
 	return step
+}
+
+// steps remembers a session's steps by their names, of which a program has few.
+type steps struct {
+	known map[string]*faults.Step
+	name  []byte
+}
+
+func (s *steps) of(c *call) *faults.Step {
+	const most = 1024
+	s.name = c.appendName(s.name[:0])
+	// EVAL and EVAL_RO of one script share a name.
+	if step := s.known[string(s.name)]; step != nil && step.Writes == c.mayWrite() {
+		return step
+	}
+	if s.known == nil || len(s.known) == most {
+		s.known = map[string]*faults.Step{}
+	}
+	step := c.step()
+	s.known[step.Name] = &step
+	return &step
 }
 
 // waitSteps are the two halves of a blocking read. Most waits end with nothing, and their number differs from
@@ -113,15 +138,15 @@ func transactionStep(calls []*call, watched bool) faults.Step {
 	return step
 }
 
+var separators = bytesOf(":/.{}|@= ")
+
 // withoutIDs returns a key with a ? for each part that may differ from run to run, as in "job:order-?:lock".
-func withoutIDs(key string) string {
-	const longest = 80
-	var name []byte
+func withoutIDs(key string) string { return string(appendWithoutIDs(nil, key)) }
+
+func appendWithoutIDs(name []byte, key string) []byte {
+	longest := len(name) + 80
 	for key != "" && len(name) < longest {
-		end := strings.IndexAny(key, ":/.{}|@= ")
-		if end < 0 {
-			end = len(key)
-		}
+		end := separators.index(key)
 		name = append(name, partWithoutID(key[:end])...)
 		if end < len(key) {
 			name = append(name, key[end])
@@ -129,7 +154,7 @@ func withoutIDs(key string) string {
 		}
 		key = key[end:]
 	}
-	return string(name[:min(len(name), longest)])
+	return name[:min(len(name), longest)]
 }
 
 // partWithoutID keeps the plain words with which a part begins.
@@ -150,6 +175,8 @@ func partWithoutID(part string) string {
 		return "?"
 	case digits == 0 && (len(part) < 8 || !isHex(part)):
 		return part
+	case digits == len(part):
+		return "?"
 	}
 	kept := 0
 	for {

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -35,10 +36,10 @@ func TestScriptsAreToldApartButNotByTheValuesInThem(t *testing.T) {
 
 func scanAll(r io.Reader, fromClient bool) (frames []frame, failed bool) {
 	scanner := newScanner(r, fromClient)
-	for scanner.Scan() {
-		frames = append(frames, frame(scanner.Text()))
+	for next := scanner.next(); next != ""; next = scanner.next() {
+		frames = append(frames, next)
 	}
-	return frames, scanner.Err() != nil
+	return frames, scanner.refusal() != ""
 }
 
 // scanBothWays requires that it makes no difference how the bytes arrive.
@@ -62,11 +63,13 @@ func FuzzRequests(f *testing.F) {
 			if request.count() == 0 {
 				continue
 			}
-			c := call{command: known.parse(request)}
+			var c call
+			c.parse(request, known)
 			require.Len(t, c.words, request.count())
+			require.Equal(t, request.texts(), c.words)
 			require.Equal(t, c.words, encode(c.words...).texts())
 			c.script, _ = new(scripts).see(&c.command)
-			c.prepare(&habits{})
+			c.prepare(&habits{}, time.Time{})
 			c.waits()
 			require.True(t, strings.HasSuffix(c.step().Action, c.stepName()))
 		}

@@ -122,7 +122,7 @@ func (i *instance) Attach(host faults.Host) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &party{instance: i, host: host, habits: habits{now: i.run.Now}}
+	p := &party{instance: i, host: host}
 	i.tasks.Serve(i.ctx, listener, p.serve)
 	address := listener.Addr().(*net.TCPAddr)
 	return []string{"REDIS_URL=redis://" + address.String(), "REDIS_HOST=" + address.IP.String(), fmt.Sprint("REDIS_PORT=", address.Port)}, nil

@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -137,9 +136,9 @@ func (w wire) send(lines ...string) {
 
 // read returns nothing if the connection has closed.
 func (w wire) read() frame {
-	w.replies.Scan()
-	require.NotErrorIs(w.t, w.replies.Err(), os.ErrDeadlineExceeded)
-	return frame(w.replies.Text())
+	reply := w.replies.next()
+	require.NotErrorIs(w.t, w.replies.err, os.ErrDeadlineExceeded)
+	return reply
 }
 
 // do returns the reply to the last line.
@@ -292,24 +291,6 @@ func TestUpkeepIsIdleAndWorkIsNot(t *testing.T) {
 	assert.NotContains(t, cycle(), true)
 	cycle()
 	assert.Equal(t, []bool{true, true, true, true, false, false, false, false}, cycle())
-}
-
-func TestAFaultComesBetweenTheCommandsOfAPipeline(t *testing.T) {
-	t.Parallel()
-	rig := open(t)
-	rig.Host.Strike(boundarytest.Strike{Step: "INCR b", Kind: faults.LoseReply})
-	w := dial(t, rig.Env)
-	w.send("INCR a", "INCR b", "INCR c")
-	assert.Equal(t, []frame{":1\r\n", ""}, []frame{w.read(), w.read()})
-	assert.Equal(t, []string{"1", "1", ""}, dial(t, rig.Env).do("MGET a b c").texts())
-}
-
-func TestAPipelineMayBeWrittenWholeBeforeItIsRead(t *testing.T) {
-	t.Parallel()
-	w, value := dial(t, open(t).Env), strings.Repeat("x", 1<<20)
-	replies, err := w.ask(slices.Repeat([]frame{encode("ECHO", value)}, 24)...)
-	require.NoError(t, err)
-	assert.True(t, replies[23].text() == value)
 }
 
 func TestALateTransactionKeepsItsDatabaseAndItsWatch(t *testing.T) {

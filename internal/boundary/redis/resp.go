@@ -1,11 +1,8 @@
 package redis
 
 import (
-	"bufio"
 	"bytes"
-	"errors"
 	"fmt"
-	"io"
 	"strconv"
 	"strings"
 )
@@ -108,49 +105,22 @@ func valuesIn(kind byte, n int) int {
 	return n
 }
 
-// newScanner splits a stream into frames. From a client it takes commands, and turns inline ones into arrays.
-func newScanner(r io.Reader, fromClient bool) *bufio.Scanner {
-	scanner, c := bufio.NewScanner(r), cursor{request: fromClient}
-	scanner.Buffer(make([]byte, 16<<10), maxBacklog)
-	scanner.Split(func(data []byte, _ bool) (int, []byte, error) {
-		if fromClient && len(data) > 0 && data[0] != '*' {
-			return splitInline(data)
-		}
-		whole, err := advance(&c, data)
-		if !whole {
-			return 0, nil, err
-		}
-		size := c.at
-		c = cursor{request: fromClient}
-		return size, data[:size], nil
-	})
-	return scanner
-}
-
-// scanError returns the scanner's error, if it is the sender's fault.
-func scanError(scanner *bufio.Scanner) (protocolError, bool) {
-	if errors.Is(scanner.Err(), bufio.ErrTooLong) {
-		return "a command is longer than 1 GiB", true
-	}
-	return errors.AsType[protocolError](scanner.Err())
-}
-
-func splitInline(data []byte) (int, []byte, error) {
+func splitInline(data []byte) (size int, _ frame, _ error) {
 	const tlsHandshake = 0x16
 	line, _, whole := bytes.Cut(data, []byte("\n"))
 	switch {
 	case data[0] == tlsHandshake:
-		return 0, nil, protocolError("this server does not speak TLS")
+		return 0, "", protocolError("this server does not speak TLS")
 	case len(line) > maxLine:
-		return 0, nil, protocolError("an inline command is longer than 64 KiB")
+		return 0, "", protocolError("an inline command is longer than 64 KiB")
 	case !whole:
-		return 0, nil, nil
+		return 0, "", nil
 	}
 	words, err := splitWords(string(line))
 	if err != nil {
-		return 0, nil, err
+		return 0, "", err
 	}
-	return len(line) + 1, []byte(encode(words...)), nil
+	return len(line) + 1, encode(words...), nil
 }
 
 // splitWords reads an inline command, in which quotes keep a word together.
@@ -288,6 +258,19 @@ func (f frame) texts() []string {
 		texts = append(texts, item.text())
 	}
 	return texts
+}
+
+// appendWords is texts for a request, which is known to hold only strings.
+func (f frame) appendWords(words []string) []string {
+	for _, rest := f.cut(); rest != ""; {
+		n, at := 0, len("$")
+		for ; rest[at] != '\r'; at++ {
+			n = n*10 + int(rest[at]-'0')
+		}
+		rest = rest[at+2:]
+		words, rest = append(words, string(rest[:n])), rest[n+2:]
+	}
+	return words
 }
 
 // isEmpty reports whether a reply holds nothing but nulls, zeros and OK.

@@ -1,7 +1,6 @@
 package redis
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -71,7 +70,7 @@ func (s *server) dial() (net.Conn, error) {
 // client is a connection to the server.
 type client struct {
 	conn    net.Conn
-	replies *bufio.Scanner
+	replies *scanner
 	close   func()
 }
 
@@ -103,10 +102,9 @@ func (c *client) ask(commands ...frame) ([]frame, error) {
 	}
 	replies := make([]frame, len(commands))
 	for i := range replies {
-		if !c.replies.Scan() {
-			return nil, errors.Join(errGone, c.replies.Err())
+		if replies[i] = c.replies.next(); replies[i] == "" {
+			return nil, errors.Join(errGone, c.replies.err)
 		}
-		replies[i] = frame(c.replies.Text())
 		if replies[i].isError() {
 			return nil, fmt.Errorf("the Redis server refused %s: %s", commands[i].texts()[0], replies[i].text())
 		}

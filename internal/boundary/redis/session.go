@@ -17,20 +17,15 @@ import (
 var errGone = errors.New("the connection to Redis closed")
 
 // session is one client's connection, and its own connection to the server.
-// It sends one command at a time, so that a fault can come between any two of a pipeline.
+// A command at which a fault may strike goes to the server alone, so that one can come between any two of a pipeline.
 type session struct {
-	*party
-	client net.Conn
-	server *client
-	inbox  *inbox
-	// buffer is reused for what is written to the client.
-	buffer []byte
-	// alert says that the server may speak unasked, so that all it sends comes through the inbox.
-	alert bool
+	transport
+	batch batch
+	steps steps
+	// spare holds calls that are over, for their memory.
+	spare []*call
 	// held says that a late request still needs the server's connection.
 	held bool
-	// pushes came before the reply that is on its way to the client, and go before it.
-	pushes []frame
 
 	resp3, watching bool
 	// listening says that the connection speaks RESP2 and has subscriptions, so that nothing marks a message as no reply.
@@ -46,13 +41,12 @@ func (p *party) serve(client net.Conn) {
 	if err != nil {
 		return // the instance reports a server that has gone
 	}
-	s := &session{party: p, client: client, server: server, inbox: newInbox(p.run.Busy)}
-	defer s.inbox.retire()
-	defer client.Close() // the client is owed this too
-	p.tasks.Go(func() { s.inbox.fill(&s.inbox.requests, newScanner(client, true)) })
+	s := &session{transport: transport{party: p, client: client, requests: newScanner(client, true), server: server}}
+	defer s.hangUp()
+	_ = client.SetWriteDeadline(time.Now().Add(writePatience))
 
 	err = s.loop()
-	if refusal := s.inbox.refusal(); refusal != "" && errors.Is(err, errGone) {
+	if refusal := s.refusal(); refusal != "" && errors.Is(err, errGone) {
 		p.run.Tell(faults.Clue, fmt.Sprintf("Redis was sent something that it cannot read (%s).", string(refusal)))
 		_ = s.write(errorFrame("ERR " + refusal.Error()))
 	}
@@ -61,48 +55,46 @@ func (p *party) serve(client net.Conn) {
 	}
 }
 
-// stayAlert gives the server's connection a reader of its own. Until then the session
-// reads it only when a reply is owed, which spares each command a change of goroutine.
-func (s *session) stayAlert() {
-	if s.alert {
-		return
-	}
-	s.alert = true
-	s.server.conn = s.run.Watch(s.server.conn)
-	s.tasks.Go(func() {
-		defer s.server.conn.Close()
-		s.inbox.fill(&s.inbox.replies, s.server.replies)
-	})
-}
-
-// owed waits for the server's next frame.
-func (s *session) owed() (frame, bool) {
-	if s.alert {
-		return s.inbox.owed()
-	}
-	ok := s.server.replies.Scan()
-	return frame(s.server.replies.Text()), ok
-}
-
 func (s *session) loop() (err error) {
 	for err == nil {
-		switch next, isRequest := s.inbox.next(true); {
+		switch next, isRequest := s.next(); {
 		case next == "":
 			err = errGone
 		case !isRequest:
 			err = s.relay(next)
 		case next.count() > 0:
 			s.skipped = max(s.skipped-1, 0)
-			err = s.handle(&call{command: s.specs.parse(next)})
+			err = s.handle(s.parse(next))
+		}
+		if err == nil && !s.hasRequest() {
+			err = s.drain()
 		}
 	}
 	return err
+}
+
+func (s *session) parse(request frame) *call {
+	var c *call
+	if last := len(s.spare) - 1; last >= 0 {
+		c, s.spare = s.spare[last], s.spare[:last]
+	} else {
+		c = new(call)
+	}
+	*c = call{command: command{words: c.words[:0]}}
+	c.parse(request, s.specs)
+	return c
 }
 
 func (s *session) handle(c *call) error {
 	var missing bool
 	c.script, missing = s.scripts.see(&c.command)
 	limit, waits := c.waits()
+	if !missing && !waits && s.isPlain(c) {
+		return s.join(c)
+	}
+	if err := s.drain(); err != nil {
+		return err
+	}
 	// By a connection's id, another can have invalidations sent to it.
 	if waits || c.role == subscribes || c.is("CLIENT", "TRACKING") || c.is("CLIENT", "ID") {
 		s.stayAlert()
@@ -131,14 +123,26 @@ func (s *session) handle(c *call) error {
 	case waits:
 		return s.wait(c, limit)
 	}
-	c.prepare(&s.habits)
-	return s.cross(c.step(), func() (frame, faults.Outcome, error) {
+	c.prepare(&s.habits, s.run.Now())
+	return s.cross(s.host, c.step(), s.sender(c))
+}
+
+// isPlain reports whether a call gets one reply at once, which the client is to hear, and leaves the connection as it is.
+func (s *session) isPlain(c *call) bool {
+	if s.alert || s.transaction != nil || s.muted || s.skipped > 0 {
+		return false
+	}
+	return c.role == reads || c.mayWrite() || c.name == "PING" || c.name == "ECHO"
+}
+
+func (s *session) sender(c *call) sender {
+	return func() (frame, faults.Outcome, error) {
 		replies, err := s.exchange(c.request(), c.replies())
 		if err != nil {
 			return "", faults.Outcome{}, err
 		}
 		return own(replies), c.outcome(replies, &s.habits), nil
-	})
+	}
 }
 
 // pass sends a command that is no step.
@@ -174,8 +178,8 @@ func (s *session) follow(c *call, reply frame) {
 type sender func() (frame, faults.Outcome, error)
 
 // cross takes a request through the gate, and answers the client.
-func (s *session) cross(step faults.Step, send sender) error {
-	reply, fault, err := s.attempt(step, send)
+func (s *session) cross(gate faults.Gate, step faults.Step, send sender) error {
+	reply, fault, err := s.attempt(gate, step, send)
 	if err != nil {
 		return err
 	}
@@ -186,8 +190,11 @@ func (s *session) cross(step faults.Step, send sender) error {
 }
 
 // attempt returns an error if the connection is to close.
-func (s *session) attempt(step faults.Step, send sender) (reply frame, fault faults.Kind, err error) {
-	fault, _, err = faults.Cross(s.host, faults.Call{
+func (s *session) attempt(gate faults.Gate, step faults.Step, send sender) (reply frame, fault faults.Kind, err error) {
+	if !faults.Spares(s.host, step) {
+		s.readAhead()
+	}
+	fault, _, err = faults.Cross(gate, faults.Call{
 		Step: step,
 		Send: func(faults.Kind) (outcome faults.Outcome, err error) {
 			reply, outcome, err = send()
@@ -210,25 +217,6 @@ func (s *session) sendLate(step faults.Step, send sender) {
 	})
 }
 
-// exchange sends commands, and waits for so many replies.
-func (s *session) exchange(commands frame, count int) ([]frame, error) {
-	if _, err := io.WriteString(s.server.conn, string(commands)); err != nil {
-		return nil, errGone
-	}
-	replies := make([]frame, 0, count)
-	for len(replies) < count {
-		switch next, ok := s.owed(); {
-		case !ok:
-			return nil, errGone
-		case next.isPush():
-			s.pushes = append(s.pushes, next)
-		default:
-			replies = append(replies, next)
-		}
-	}
-	return replies, nil
-}
-
 // answer sends the client the pushes so far, and then the reply if there is one.
 func (s *session) answer(reply frame) error {
 	pushes := s.pushes
@@ -244,13 +232,6 @@ func (s *session) answer(reply frame) error {
 	return s.write(reply)
 }
 
-// write ignores a client that has gone, since a server still runs the commands that it has received.
-func (s *session) write(f frame) error {
-	s.buffer = append(s.buffer[:0], f...)
-	_, _ = s.client.Write(s.buffer)
-	return s.ctx.Err()
-}
-
 // relay passes on what the server has sent unasked. A published message is a step.
 func (s *session) relay(push frame) error {
 	words := push.texts()
@@ -260,7 +241,7 @@ func (s *session) relay(push frame) error {
 	channel, body := words[len(words)-2], words[len(words)-1]
 	var found habit
 	if len(push) <= maxHabitSize {
-		found = s.habits.find([]string{channel}, []string{body}, true)
+		found = s.habits.find(s.run.Now(), []string{channel}, []string{body}, true)
 	}
 	s.habits.note(found, "")
 	return s.arrive(messageStep(channel), faults.Outcome{Count: 1, Idle: found.settled}, func() error { return s.write(push) })
@@ -268,7 +249,7 @@ func (s *session) relay(push frame) error {
 
 // arrive lets the gate lose something that the server has already sent.
 func (s *session) arrive(step faults.Step, outcome faults.Outcome, deliver func() error) error {
-	if _, _, err := s.attempt(step, func() (frame, faults.Outcome, error) { return "", outcome, nil }); err != nil {
+	if _, _, err := s.attempt(s.host, step, func() (frame, faults.Outcome, error) { return "", outcome, nil }); err != nil {
 		return err
 	}
 	return deliver()
@@ -299,7 +280,7 @@ func (s *session) subscribe(c *call) error {
 		}
 	}
 	if c.role == subscribes && !strings.Contains(c.name, "UNSUB") {
-		return s.cross(c.step(), send)
+		return s.cross(s.host, c.step(), send)
 	}
 	if _, _, err := send(); err != nil {
 		return err
@@ -312,7 +293,7 @@ var ping = encode("PING")
 // wait sends a blocking read. The server owes nothing once it has answered a ping in the same write.
 func (s *session) wait(c *call, limit time.Duration) error {
 	waitStep, wakeStep := c.waitSteps()
-	_, fault, err := s.attempt(waitStep, func() (frame, faults.Outcome, error) {
+	_, fault, err := s.attempt(s.host, waitStep, func() (frame, faults.Outcome, error) {
 		_, err := s.exchange(ping+c.raw, 1)
 		return "", faults.Outcome{Idle: true, Unchanged: true}, err // what it takes is the other step's
 	})

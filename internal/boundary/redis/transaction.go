@@ -15,7 +15,7 @@ func (s *session) transact(c *call) error {
 	case "MULTI", "WATCH", "DISCARD", "RESET": // the server does not queue these
 		return s.pass(c)
 	}
-	c.prepare(&s.habits)
+	c.prepare(&s.habits, s.run.Now())
 	replies, err := s.exchange(c.request(), c.replies())
 	if err != nil {
 		return err
@@ -28,7 +28,7 @@ func (s *session) commit(exec *call) error {
 	t := s.transaction
 	step := transactionStep(t.calls, s.watching)
 	s.transaction, s.watching = nil, false
-	reply, fault, err := s.attempt(step, func() (frame, faults.Outcome, error) {
+	reply, fault, err := s.attempt(s.host, step, func() (frame, faults.Outcome, error) {
 		replies, err := s.exchange(exec.raw, 1)
 		if err != nil {
 			return "", faults.Outcome{}, err
