@@ -49,16 +49,12 @@ func Check(t testing.TB, s subject.Subject, options ...Option) {
 		option(&c)
 	}
 	against, err := kit.Providers(c.names, c.against)
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Must(t, err)
 	if kit.Replayed(t, s, against, c.options.DB) {
 		return
 	}
 	results, err := explore.Run(t.Context(), []subject.Subject{s}, against, c.options)
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Must(t, err)
 	kit.Report(t, results)
 }
 

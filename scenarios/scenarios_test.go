@@ -3,6 +3,7 @@ package scenarios_test
 import (
 	"flag"
 	"fmt"
+	"os"
 	"regexp"
 	"runtime"
 	"testing"
@@ -21,6 +22,9 @@ import (
 
 // TestMain makes the random runs the same each time, unless -rapid.seed is given.
 func TestMain(m *testing.M) {
+	if name := os.Getenv(leakVariable); name != "" {
+		scenarios.Main(leakySubjects()[name])
+	}
 	_ = flag.Set("rapid.seed", "1")
 	m.Run()
 }

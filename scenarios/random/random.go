@@ -33,9 +33,7 @@ var picks = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) explore.Pick {
 func Check(t testing.TB, s subject.Subject, providers ...string) {
 	t.Helper()
 	against, err := kit.Providers(providers, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Must(t, err)
 	if kit.Replayed(t, s, against, "") {
 		return
 	}
@@ -46,9 +44,7 @@ func Check(t testing.TB, s subject.Subject, providers ...string) {
 		walk.Variety = rapid.SampledFrom(explore.Varieties()).Draw(rt, "variety")
 		walk.Picks = picks.Draw(rt, "picks")
 		result, err := walk.Run(t.Context(), s, scenario)
-		if err != nil {
-			rt.Fatal(err)
-		}
+		kit.Must(rt, err)
 		if result.Verdict != check.Pass {
 			rt.Fatal(kit.Story(t, result))
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/anchor-harness/anchor/internal/secret"
 	"github.com/anchor-harness/anchor/protocol"
 	vt "github.com/anchor-harness/anchor/scenarios/verifiertest"
 )
@@ -215,6 +216,17 @@ func TestABrokenTargetFails(t *testing.T) {
 	}
 	report := vt.Check(func() (vt.Target, error) { return vt.Target{}, errors.New("no port") })
 	assert.Len(t, having(report, vt.Failed), len(report))
+}
+
+func TestAVerifiersSecretsAreMasked(t *testing.T) {
+	leak := errors.New("Bearer hush1234567890abcdef sk_live_hush1234567890abcdef postgres://app:hush-word@db/app")
+	for _, fail := range []func() error{func() error { return leak }, func() error { panic(leak) }} {
+		report := plain("", func(target *vt.Target, _ *directory) {
+			target.Verify = func(context.Context, vt.Query) (protocol.Verdict, error) { return protocol.Unknown, fail() }
+		})
+		assert.ErrorContains(t, report.Err(), secret.Placeholder)
+		assert.NotContains(t, report.String(), "hush")
+	}
 }
 
 func TestAHangIsReported(t *testing.T) {

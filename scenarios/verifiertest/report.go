@@ -46,7 +46,7 @@ const (
 type Result struct {
 	Check  Name
 	Status Status
-	// Detail says why. Of a check that passed, it says what a further hook would add, if anything.
+	// Detail says why, with secrets masked. Of a check that passed, it says what a further hook would add, if anything.
 	Detail string
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/anchor-harness/anchor/internal/secret"
 	"github.com/anchor-harness/anchor/protocol"
 )
 
@@ -23,7 +24,7 @@ func Check(factory Factory) Report {
 		if !hung {
 			end, hung = watch(factory, c.run)
 		}
-		report[i] = Result{Check: c.name, Status: end.status, Detail: end.detail}
+		report[i] = Result{Check: c.name, Status: end.status, Detail: secret.Mask(end.detail)}
 	}
 	return report
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/anchor-harness/anchor/internal/replay"
+	"github.com/anchor-harness/anchor/internal/secret"
 	"github.com/anchor-harness/anchor/scenarios/check"
 	"github.com/anchor-harness/anchor/scenarios/explore"
 	"github.com/anchor-harness/anchor/scenarios/report"
@@ -16,6 +17,20 @@ import (
 )
 
 const replayVariable = "ANCHOR_REPLAY"
+
+// test is one of package testing or of rapid.
+type test interface {
+	Helper()
+	Fatal(args ...any)
+}
+
+// Must ends the test if there is an error, which it shows with its secrets masked.
+func Must(t test, err error) {
+	if err != nil {
+		t.Helper()
+		t.Fatal(secret.Mask(err.Error()))
+	}
+}
 
 // Providers returns the named standard providers and then own. With neither, it
 // returns the standard ones that keep their word.
@@ -49,16 +64,14 @@ func Replayed(t testing.TB, s subject.Subject, against []explore.Scenario, db st
 	}
 	line, err := replay.Parse(text)
 	if err != nil {
-		t.Fatalf("%s: %v", replayVariable, err)
+		Must(t, fmt.Errorf("%s: %w", replayVariable, err))
 	}
 	i := slices.IndexFunc(against, func(s explore.Scenario) bool { return s.Name == line.Get("scenario") })
 	if i < 0 || line.Runner != explore.Runner || line.Get("subject") != s.Name {
 		return false
 	}
 	result, err := explore.Replay(t.Context(), s, against[i], line, db)
-	if err != nil {
-		t.Fatal(err)
-	}
+	Must(t, err)
 	if result.Verdict == check.Pass {
 		// One schedule must not pass for the search that the test stands for.
 		t.Skipf("the schedule in %s passes; unset it to run the search", replayVariable)
@@ -67,8 +80,9 @@ func Replayed(t testing.TB, s subject.Subject, against []explore.Scenario, db st
 	return true
 }
 
-// Story tells what happened, and how to see it again.
+// Story tells what happened, and how to see it again. It masks the result's secrets, in place.
 func Story(t testing.TB, r report.Result) string {
+	secret.MaskAll(&r)
 	var text strings.Builder
 	line := r.Replay
 	r.Replay = ""
@@ -99,6 +113,7 @@ func replayCommand(t testing.TB, line string) string {
 // subject fails in the same ways share one story.
 func Report(t testing.TB, results []report.Result) {
 	t.Helper()
+	secret.MaskAll(&results)
 	var table strings.Builder
 	report.ExplorationTable(&table, results)
 	t.Logf("schedules of %s:\n%s", report.Deepest(results), &table)
