@@ -15,6 +15,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/anchor-harness/anchor/internal/freeport"
 	"github.com/anchor-harness/anchor/internal/testdb/dbtest"
 )
 
@@ -46,13 +47,19 @@ func Python(t testing.TB, module string) string {
 // NodePath returns the variable with which node finds the packages of testdata/package.json.
 func NodePath(t testing.TB) string {
 	t.Helper()
+	return "NODE_PATH=" + NodeModules(t)
+}
+
+// NodeModules returns the directory that holds those packages.
+func NodeModules(t testing.TB) string {
+	t.Helper()
 	Program(t, "node")
 	_, here, _, _ := runtime.Caller(0)
 	modules := filepath.Join(filepath.Dir(here), "testdata", "node_modules")
 	if _, err := os.Stat(modules); err != nil {
 		dbtest.Unavailable(t, "node-clients", "run npm ci in "+filepath.Dir(modules))
 	}
-	return "NODE_PATH=" + modules
+	return modules
 }
 
 // Run returns what a command prints, and fails the test if the command does.
@@ -69,10 +76,9 @@ func Run(t testing.TB, env []string, command ...string) string {
 
 // FreeAddress returns one on loopback at which nothing listens.
 func FreeAddress(t testing.TB) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	address, err := freeport.Address()
 	require.NoError(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
+	return address.String()
 }
 
 // toxiproxy is built when a benchmark asks for it, so that the module need not require it.
