@@ -3,10 +3,10 @@ package main
 import (
 	"context"
 	"fmt"
-	"net"
 	"slices"
 	"time"
 
+	"github.com/anchor-harness/anchor/internal/freeport"
 	"github.com/anchor-harness/anchor/internal/process"
 )
 
@@ -14,12 +14,10 @@ const temporal = "Temporal"
 
 // withTemporal starts a development server that lasts as long as the context, and returns a survey that leads to it.
 func (s survey) withTemporal(ctx context.Context) (survey, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	address, err := freeport.Address()
 	if err != nil {
 		return s, err
 	}
-	address := listener.Addr().(*net.TCPAddr)
-	listener.Close()
 
 	var log process.Log
 	server, err := process.Start(ctx, process.Spec{

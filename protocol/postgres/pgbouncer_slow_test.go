@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
+	"github.com/anchor-harness/anchor/internal/freeport"
 	"github.com/anchor-harness/anchor/internal/testdb/dbtest"
 	"github.com/anchor-harness/anchor/protocol"
 	"github.com/anchor-harness/anchor/protocol/postgres"
@@ -25,10 +26,8 @@ import (
 func pgbouncer(t *testing.T, program, database string) string {
 	server, err := pgx.ParseConfig(database)
 	require.NoError(t, err)
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	address, err := freeport.Address()
 	require.NoError(t, err)
-	address := listener.Addr().(*net.TCPAddr)
-	require.NoError(t, listener.Close())
 
 	login := "user=" + server.User
 	if server.Password != "" {

@@ -7,9 +7,11 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strconv"
 	"testing"
 	"time"
 
+	"github.com/anchor-harness/anchor/internal/freeport"
 	"github.com/anchor-harness/anchor/internal/testdb/cluster"
 )
 
@@ -57,10 +59,11 @@ func (s *server) start(installation *cluster.Installation) (err error) {
 	}
 	// Someone else may take the port between our choosing it and the server's binding it.
 	for range 3 {
-		var port string
-		if port, err = freePort(); err != nil {
+		var address *net.TCPAddr
+		if address, err = freeport.Address(); err != nil {
 			return err
 		}
+		port := strconv.Itoa(address.Port)
 		s.Server, err = installation.Serve(ctx, s.dir, "port="+port, "listen_addresses=127.0.0.1", "unix_socket_directories=", "max_connections=300")
 		if err == nil {
 			s.URL = "postgres://postgres:" + password + "@127.0.0.1:" + port + "/postgres?sslmode=disable"
@@ -69,14 +72,4 @@ func (s *server) start(installation *cluster.Installation) (err error) {
 		}
 	}
 	return err
-}
-
-func freePort() (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
-	}
-	defer listener.Close()
-	_, port, err := net.SplitHostPort(listener.Addr().String())
-	return port, err
 }
