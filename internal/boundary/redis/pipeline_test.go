@@ -2,6 +2,7 @@ package redis
 
 import (
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"sync"
@@ -29,13 +30,11 @@ func TestAFaultComesBetweenTheCommandsOfAPipeline(t *testing.T) {
 func TestAHeldCommandFindsThoseBeforeItDoneAndThoseAfterItUnsent(t *testing.T) {
 	t.Parallel()
 	rig := open(t)
-	reached, release := make(chan bool), make(chan bool)
+	reached, release := make(chan bool, 2), make(chan bool)
+	defer close(release)
 	hold := func() error {
-		select {
-		case reached <- true:
-			<-release
-		case <-t.Context().Done():
-		}
+		reached <- true
+		<-release
 		return nil
 	}
 	rig.Host.Strike(boundarytest.Strike{Step: "INCR b", InEnter: hold, InLeave: hold})
@@ -44,6 +43,8 @@ func TestAHeldCommandFindsThoseBeforeItDoneAndThoseAfterItUnsent(t *testing.T) {
 	for _, want := range []string{"", "1"} {
 		<-reached
 		assert.Equal(t, []string{"1", want, ""}, other.do("MGET a b c").texts())
+		_, err := io.WriteString(w.conn, string(encode("ECHO", strings.Repeat("x", 16<<20))))
+		require.NoError(t, err, "the client is read meanwhile")
 		rig.AwaitQuiet(1)
 		release <- true
 	}
