@@ -15,6 +15,8 @@ type call struct {
 	command
 	script *script
 	habit  habit
+	// settled says that the call may be upkeep, and was first made long enough ago.
+	settled bool
 	// counted says that the server's count of changes is read, and timed holds the keys whose time to live is.
 	counted bool
 	timed   []string
@@ -54,14 +56,23 @@ func (c *call) prepare(habits *habits, now time.Time) {
 	if c.role == plumbing {
 		return
 	}
-	c.habit = habits.of(&c.command, now)
+	c.habit = c.asHabit(now)
+	c.settled = c.mayBeUpkeep() && habits.settled(c.habit)
 	if !c.mayWrite() || c.role == publishes {
 		return
 	}
 	c.counted = c.evidence() == askServer
-	if c.habit.settled && (c.counted || c.name == "DEL") {
+	if c.settled && (c.counted || c.name == "DEL") {
 		c.counted, c.timed = true, c.keys[:min(len(c.keys), mostTimed)]
 	}
+}
+
+// mayBeUpkeep reports whether the call could change something and still be idle. The commonest calls cannot, and are spared a look-up.
+func (c *call) mayBeUpkeep() bool {
+	if c.evidence() == assumed {
+		return c.role == publishes || c.habit.onlyTime && c.overwrites()
+	}
+	return c.mayWrite() || c.script != nil
 }
 
 var askChanges = encode("INFO", "persistence")
@@ -128,13 +139,13 @@ func (c *call) outcome(replies []frame, habits *habits) faults.Outcome {
 	reply := own(replies)
 	outcome := describe(reply)
 	changes, leases := c.changes(replies)
-	repeated := habits.note(c.habit, reply)
 	sends := c.role == publishes || c.script != nil && c.script.publishes
 	outcome.Unchanged = changes == 0 && !sends
+	repeated := (outcome.Unchanged || c.mayBeUpkeep()) && habits.note(c.habit, reply)
 	switch {
 	case outcome.Unchanged:
 		outcome.Idle = repeated || c.foundNothing(reply)
-	case repeated && c.habit.settled:
+	case repeated && c.settled:
 		outcome.Idle = c.role == publishes || changes <= leases || c.habit.onlyTime && c.overwrites() && reply.isEmpty()
 	}
 	return outcome

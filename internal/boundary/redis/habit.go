@@ -23,8 +23,6 @@ type habit struct {
 	id uint64
 	// at is when it was made, in nanoseconds since 1970.
 	at int64
-	// settled says that the party first made it at least settleTime ago.
-	settled bool
 	// onlyTime says that it holds a time, and no token.
 	onlyTime bool
 }
@@ -42,23 +40,23 @@ type sighting struct {
 
 var seed = maphash.MakeSeed()
 
-func (h *habits) of(c *command, now time.Time) habit {
+func (c *command) asHabit(now time.Time) habit {
 	if len(c.raw) > maxHabitSize {
 		return habit{}
 	}
 	words := c.words
 	if c.name == "EVAL" { // its text is no value
-		return h.find(now, append([]string{c.word(1)}, c.keys...), words[min(2, len(words)):], true)
+		return findHabit(now, append([]string{c.word(1)}, c.keys...), words[min(2, len(words)):], true)
 	}
 	if c.name == "EVALSHA" {
-		return h.find(now, append([]string{c.word(1)}, c.keys...), words, true)
+		return findHabit(now, append([]string{c.word(1)}, c.keys...), words, true)
 	}
 	// Elsewhere a token is the id of a job, and another job is no repeat.
-	return h.find(now, c.keys, words, c.role == runsScript || c.role == publishes || c.name == "SET")
+	return findHabit(now, c.keys, words, c.role == runsScript || c.role == publishes || c.name == "SET")
 }
 
-// find returns the habit with exactly these names, and these values but for their times and perhaps their tokens.
-func (h *habits) find(now time.Time, names, values []string, skipTokens bool) habit {
+// findHabit returns the habit with exactly these names, and these values but for their times and perhaps their tokens.
+func findHabit(now time.Time, names, values []string, skipTokens bool) habit {
 	var hash maphash.Hash
 	hash.SetSeed(seed)
 	for _, name := range names {
@@ -85,13 +83,15 @@ func (h *habits) find(now time.Time, names, values []string, skipTokens bool) ha
 		hash.WriteString(value[kept:])
 		hash.WriteByte(0)
 	}
-	found := habit{id: hash.Sum64(), at: now.UnixNano(), onlyTime: times && !tokens}
+	return habit{id: hash.Sum64(), at: now.UnixNano(), onlyTime: times && !tokens}
+}
 
+// settled reports whether the party first made the request at least settleTime ago.
+func (h *habits) settled(found habit) bool {
 	h.mu.Lock()
+	defer h.mu.Unlock()
 	last, known := h.seen[found.id]
-	h.mu.Unlock()
-	found.settled = known && time.Duration(found.at-last.first) >= settleTime
-	return found
+	return known && time.Duration(found.at-last.first) >= settleTime
 }
 
 // note records the reply, and reports whether it is the same as the last time.

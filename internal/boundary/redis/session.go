@@ -241,10 +241,11 @@ func (s *session) relay(push frame) error {
 	channel, body := words[len(words)-2], words[len(words)-1]
 	var found habit
 	if len(push) <= maxHabitSize {
-		found = s.habits.find(s.run.Now(), []string{channel}, []string{body}, true)
+		found = findHabit(s.run.Now(), []string{channel}, []string{body}, true)
 	}
+	settled := s.habits.settled(found)
 	s.habits.note(found, "")
-	return s.arrive(messageStep(channel), faults.Outcome{Count: 1, Idle: found.settled}, func() error { return s.write(push) })
+	return s.arrive(messageStep(channel), faults.Outcome{Count: 1, Idle: settled}, func() error { return s.write(push) })
 }
 
 // arrive lets the gate lose something that the server has already sent.
