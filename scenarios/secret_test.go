@@ -20,7 +20,7 @@ import (
 // leakVariable makes the test binary a command line for the leaky subject that it names.
 const leakVariable = "ANCHOR_TEST_LEAK"
 
-var errLeak = errors.New("Bearer hush1234567890abcdef sk_live_hush1234567890abcdef postgres://app:hush-word@db/app")
+var errLeak = errors.New("sent Bearer hush1234567890abcdef sk_live_hush1234567890abcdef postgres://app:hush-word@db/app")
 
 // leaks holds each way in which a subject's words reach the output.
 var leaks = map[string]func(s *subject.Subject, fail func() error){

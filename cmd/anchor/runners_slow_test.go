@@ -26,7 +26,8 @@ func runTests(t *testing.T, dir string, files map[string]string, command ...stri
 	self, bin := newProgram(t), t.TempDir()
 	require.NoError(t, os.Symlink(self.Path, filepath.Join(bin, "anchor")))
 	runner := exec.CommandContext(t.Context(), command[0], command[1:]...)
-	runner.Dir, runner.Env = dir, append(self.Env, "NO_COLOR=1", "PATH="+bin+":"+os.Getenv("PATH"))
+	runner.Dir, runner.Env = dir, self.Env
+	runner.Env = append(runner.Env, "NO_COLOR=1", "PATH="+bin+":"+os.Getenv("PATH"))
 	output, err := runner.CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	assert.Contains(t, string(output), "1 passed")
