@@ -34,6 +34,9 @@ type cursor struct {
 // advance reports whether data holds the whole frame, which then ends at c.at.
 func advance[T ~string | ~[]byte](c *cursor, data T) (bool, error) {
 	for ; c.pending >= 0; c.pending-- {
+		if skipStrings(c, data); c.pending < 0 {
+			break
+		}
 		end := c.at
 		for end < len(data) && data[end] != '\n' {
 			end++
@@ -77,6 +80,23 @@ func advance[T ~string | ~[]byte](c *cursor, data T) (bool, error) {
 		c.at = next
 	}
 	return true, nil
+}
+
+// skipStrings is the quick way over whole strings of under 100 bytes, which most values are. It leaves all else to advance.
+func skipStrings[T ~string | ~[]byte](c *cursor, data T) {
+	at, pending := c.at, c.pending
+	for ; pending >= 0 && at+len("$0\r\n\r\n") <= len(data) && data[at] == '$' && isDigit(data[at+1]); pending-- {
+		n, end := int(data[at+1]-'0'), at+2
+		if isDigit(data[end]) {
+			n, end = n*10+int(data[end]-'0'), end+1
+		}
+		next := end + 2 + n + 2
+		if next > len(data) || data[end] != '\r' || data[end+1] != '\n' || data[next-2] != '\r' || data[next-1] != '\n' {
+			break
+		}
+		at = next
+	}
+	c.at, c.pending = at, pending
 }
 
 // length reads a count, or the -1 of a null.

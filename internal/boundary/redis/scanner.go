@@ -5,12 +5,17 @@ import (
 	"io"
 )
 
+// longestRead is how far the buffer grows only to save reads.
+const longestRead = 128 << 10
+
 // scanner splits a stream into frames. From a client it takes commands, and turns inline ones into arrays.
 type scanner struct {
 	r io.Reader
 	// data has been read and is not yet a whole frame, and cursor is how much of it has been checked.
 	data   []byte
 	cursor cursor
+	// filled says that the last read had no room for more.
+	filled bool
 	// frames are whole, and the first taken of them have been returned.
 	frames []frame
 	taken  int
@@ -44,11 +49,12 @@ func (s *scanner) read() {
 		s.err = protocolError("a command is longer than 1 GiB")
 		return
 	}
-	if len(s.data) == cap(s.data) {
-		s.data = append(make([]byte, 0, min(2*len(s.data), maxBacklog)), s.data...)
+	if len(s.data) == cap(s.data) || s.filled && cap(s.data) < longestRead {
+		s.data = append(make([]byte, 0, min(2*cap(s.data), maxBacklog)), s.data...)
 	}
 	n, err := s.r.Read(s.data[len(s.data):cap(s.data)])
 	s.data = s.data[:len(s.data)+n]
+	s.filled = len(s.data) == cap(s.data)
 	if s.err = s.split(); s.err == nil {
 		s.err = err
 	}
