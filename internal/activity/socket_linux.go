@@ -75,6 +75,13 @@ type conn struct {
 	net.Conn
 	stream stream
 	socket *socket
+	// unanswered says that nothing was written since bytes last came, so that they may lack their acknowledgement.
+	unanswered atomic.Bool
+}
+
+func (c *conn) Write(p []byte) (int, error) {
+	c.unanswered.Store(false)
+	return c.Conn.Write(p)
 }
 
 func (c *conn) Read(p []byte) (n int, err error) {
@@ -89,7 +96,9 @@ func (c *conn) Read(p []byte) (n int, err error) {
 			return true
 		}
 		// The peer may be keeping bytes back until the last ones are acknowledged.
-		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_QUICKACK, 1)
+		if c.unanswered.Swap(false) {
+			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_QUICKACK, 1)
+		}
 		return false
 	})
 	switch {
@@ -100,6 +109,7 @@ func (c *conn) Read(p []byte) (n int, err error) {
 	case n == 0:
 		err = io.EOF
 	default:
+		c.unanswered.Store(true)
 		return n, nil
 	}
 	c.socket.state.Store(ended)

@@ -68,6 +68,17 @@ func (w *worker) Enter(step faults.Step) (faults.Kind, error) {
 	return call.told(), nil
 }
 
+// Spares implements [faults.Forecaster].
+func (w *worker) Spares(step faults.Step) bool {
+	r := w.run
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if step.Job != "" {
+		step.Alias = forJob(step)
+	}
+	return !r.lockstep && !r.injector.Aims(w.name, step) && !r.injector.Aims(w.name, withWork(step))
+}
+
 // decide opens a call, and picks its fault.
 func (w *worker) decide(step faults.Step) openCall {
 	r := w.run

@@ -192,8 +192,9 @@ type outsider struct {
 	reads bool
 }
 
-func (outsider) Foreign() bool         { return true }
-func (outsider) Params() faults.Params { return faults.Params{} }
+func (outsider) Spares(faults.Step) bool { return true }
+func (outsider) Foreign() bool           { return true }
+func (outsider) Params() faults.Params   { return faults.Params{} }
 
 func (o outsider) Enter(step faults.Step) (faults.Kind, error) {
 	switch {
