@@ -37,6 +37,10 @@ func Check(t testing.TB, s subject.Subject, providers ...string) {
 	if kit.Replayed(t, s, against, "") {
 		return
 	}
+	if t.Failed() { // rapid would panic, and end every other test
+		t.Log("no random schedules were drawn, since the test has already failed")
+		return
+	}
 	rapid.Check(t, func(rt *rapid.T) {
 		scenario := against[rapid.IntRange(0, len(against)-1).Draw(rt, "provider")]
 		walk := explore.Walk{Workers: rapid.IntRange(1, max(1, maxActors-len(s.Background))).Draw(rt, "workers")}
