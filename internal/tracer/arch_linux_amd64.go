@@ -25,6 +25,14 @@ func (r *registers) setArguments(a [6]uint64) {
 	r.Rdi, r.Rsi, r.Rdx, r.R10, r.R8, r.R9 = a[0], a[1], a[2], a[3], a[4], a[5]
 }
 
+// signalsShowCalls says that a thread which stops for a signal still has the call that it is leaving in its registers.
+const signalsShowCalls = true
+
+// latestCall returns that call and its result.
+func (r *registers) latestCall() (call, int64) {
+	return call{r.Orig_rax, arguments{r.Rdi, r.Rsi, r.Rdx, r.R10, r.R8, r.R9}}, int64(r.Rax)
+}
+
 // repeatCall steps back over the instruction that made the call.
 func (r *registers) repeatCall(nr uint64) {
 	r.Rip -= 2
@@ -46,8 +54,8 @@ func olderRules() map[uint64]rule {
 	return map[uint64]rule{
 		unix.SYS_TIME:       {handle: (*Tracer).readSeconds},
 		unix.SYS_ALARM:      {handle: (*Tracer).setAlarm},
-		unix.SYS_POLL:       waitRule(waitCall{timeout: 2, unit: time.Millisecond}, positive(2)),
-		unix.SYS_EPOLL_WAIT: waitRule(waitCall{timeout: 3, unit: time.Millisecond}, anyBit(3, allBits)),
+		unix.SYS_POLL:       waitRule(waitCall{timeout: 2, unit: time.Millisecond, common: true}, positive(2)),
+		unix.SYS_EPOLL_WAIT: waitRule(waitCall{timeout: 3, unit: time.Millisecond, common: true}, anyBit(3, allBits)),
 		unix.SYS_SELECT:     waitRule(waitCall{timeout: 4, unit: time.Microsecond, updates: true, sets: true}, notNull(4)),
 
 		unix.SYS_OPEN:      fileRule(func(t *Tracer, th *thread, a arguments) { t.open(th, cwd, a[0], a[1], a[2]) }, anyBit(1, changingFlags)),

@@ -15,6 +15,12 @@ func (r *registers) setResult(result int64) { r.Regs[0] = uint64(result) }
 
 func (r *registers) setArguments(a [6]uint64) { copy(r.Regs[:], a[:]) }
 
+// signalsShowCalls is false, since the kernel has prepared the call's restart by then. So every wait is watched.
+const signalsShowCalls = false
+
+// latestCall returns no call, for the same reason.
+func (*registers) latestCall() (call, int64) { return call{nr: noCall}, 0 }
+
 // repeatCall steps back over the instruction that made the call.
 func (r *registers) repeatCall(nr uint64) {
 	r.Pc -= 4

@@ -13,6 +13,7 @@ import (
 //
 // Threads cannot all be looked at in one instant, and one may wake another and then sleep. So each is looked
 // at twice. If none has been on a CPU between its two looks, all were asleep between the two rounds.
+// For a thread that has not stopped since it was last seen asleep, that look serves as the first.
 func (t *Tracer) Asleep() (Sleep, bool) {
 	const tries = 4
 	for range tries {
@@ -28,22 +29,22 @@ func (t *Tracer) Asleep() (Sleep, bool) {
 // pause gives up the CPU for less time than Go's timers can.
 func pause() { _ = unix.Nanosleep(&unix.Timespec{Nsec: 20_000}, nil) }
 
-// look is one try. If it fails, soon says that the thread in its way was about to block.
+// look is one try. If it fails, soon says that another may well succeed.
 func (t *Tracer) look() (s Sleep, asleep, soon bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if th := t.lastAwake; th != nil && !th.gone && !t.firstLook(th) {
-		return s, false, th.wait != nil && !th.wait.brief
+		return s, false, t.aboutToBlock(th)
 	}
 	for _, th := range t.threads {
-		if !t.firstLook(th) {
+		if !th.rested && !t.firstLook(th) {
 			t.lastAwake = th
-			return s, false, th.wait != nil && !th.wait.brief
+			return s, false, t.aboutToBlock(th)
 		}
 	}
 	t.lastAwake = nil
-	if !t.stillAsleep() {
-		return s, false, false
+	if asleep, stirred := t.stillAsleep(); !asleep {
+		return s, false, stirred
 	}
 
 	now := t.now()
@@ -58,6 +59,12 @@ func (t *Tracer) look() (s Sleep, asleep, soon bool) {
 	return s, true, false
 }
 
+// aboutToBlock reports whether a thread has only just been let into a wait.
+func (t *Tracer) aboutToBlock(th *thread) bool {
+	const justNow = 200 * time.Microsecond
+	return th.wait != nil && !th.wait.brief && t.now()-th.wait.began < justNow
+}
+
 func (t *Tracer) firstLook(th *thread) bool {
 	status := th.status()
 	if status.switches != th.switches {
@@ -66,6 +73,9 @@ func (t *Tracer) firstLook(th *thread) bool {
 		}
 		t.epoch++
 		th.switches = status.switches
+		if th.wait != nil && th.wait.nap {
+			th.wait = nil // it may be in the next by now
+		}
 	}
 	return th.rests(status.state)
 }
@@ -85,28 +95,42 @@ func (th *thread) rests(state byte) bool {
 	return false
 }
 
-// stillAsleep is the second look.
-func (t *Tracer) stillAsleep() bool {
+// stillAsleep is the second round. If it fails, stirred says that a thread which had no first look needs one.
+func (t *Tracer) stillAsleep() (asleep, stirred bool) {
 	for f := range t.families {
 		if !f.settled() {
-			return false
+			return false, false
 		}
 	}
 	if t.network.awaitsReply() {
-		return false
+		return false, false
 	}
 	for _, th := range t.threads {
-		// A thread shows as sleeping a little before it is, and may be preempted there. This tells for sure.
-		c, blocked := th.blockedIn()
-		status := th.status()
-		switch {
-		case !th.rests(status.state), status.switches != th.switches:
-			return false
-		case status.state == 'Z', status.state == 't':
-		case !blocked, status.state == 'D' && !isFork(c.nr), th.writesToHarness(c):
-			return false
+		if !t.secondLook(th) {
+			stirred = th.rested
+			for _, other := range t.threads {
+				other.rested = other.rested && other.proc != th.proc // its siblings have probably run too
+			}
+			return false, stirred
 		}
+		th.rested = true
 	}
+	return true, false
+}
+
+func (t *Tracer) secondLook(th *thread) bool {
+	// A thread shows as sleeping a little before it is, and may be preempted there. This tells for sure.
+	at, blocked := th.blockedIn()
+	status := th.status()
+	switch {
+	case !th.rests(status.state), status.switches != th.switches:
+		return false
+	case status.state == 'Z', status.state == 't':
+	case !blocked, status.state == 'D' && !isFork(at.nr), th.writesToHarness(at.call):
+		return false
+	}
+	th.forgetWaitUnlessIn(at.call)
+	t.noteNap(th, at)
 	return true
 }
 
@@ -139,7 +163,11 @@ func (t *Tracer) nextDeadline(now instant) instant {
 
 // Jump moves all clocks on by d and ends the waits that are then due, unless a thread has run since s.
 func (t *Tracer) Jump(s Sleep, d time.Duration) (jumped bool) {
-	confirm := func() { jumped = s.epoch == t.epoch && t.stillAsleep() }
+	confirm := func() {
+		if s.epoch == t.epoch {
+			jumped, _ = t.stillAsleep()
+		}
+	}
 	if d <= 0 {
 		t.mu.Lock()
 		defer t.mu.Unlock()

@@ -130,11 +130,11 @@ func (t *Tracer) expire() {
 	for _, th := range t.threads {
 		switch w := th.wait; {
 		case w == nil || !w.late:
-		case w.deadline <= now:
+		case w.deadline > now:
+			next = min(next, w.deadline)
+		case th.mayBeWaiting():
 			t.epoch++
 			th.interrupt()
-		default:
-			next = min(next, w.deadline)
 		}
 	}
 	t.expireAt(next)

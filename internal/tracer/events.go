@@ -50,10 +50,13 @@ type thread struct {
 	vforked bool
 	gone    bool
 
-	// wait is the timed wait that it is in, and interrupted one that the kernel is about to restart.
+	// wait is the timed wait that it is in, or may have left if that is unwatched, and
+	// interrupted one that the kernel is about to restart.
 	wait, interrupted *wait
 	// switches is how often it had left a CPU when it was last looked at.
-	switches                uint64
+	switches uint64
+	// rested says that it was asleep then, and has not stopped since.
+	rested                  bool
 	statusFile, syscallFile procFile
 }
 
@@ -89,10 +92,15 @@ func (t *Tracer) handle(tid int, status unix.WaitStatus) {
 		return
 	}
 
-	th.listening, th.vforked = false, false
-	switch signal, event := unix.Signal(status>>8&0xff), int(status>>16); {
-	case event == unix.PTRACE_EVENT_SECCOMP, signal == unix.SIGTRAP|0x80:
+	th.listening, th.vforked, th.rested = false, false, false
+	signal, event := unix.Signal(status>>8&0xff), int(status>>16)
+	if event == unix.PTRACE_EVENT_SECCOMP || signal == unix.SIGTRAP|0x80 {
 		t.atCall(th)
+		t.resume(th)
+		return
+	}
+	t.catchUp(th)
+	switch {
 	case event == unix.PTRACE_EVENT_CLONE, event == unix.PTRACE_EVENT_FORK, event == unix.PTRACE_EVENT_VFORK:
 		th.vforked = event == unix.PTRACE_EVENT_VFORK
 		t.cloned(th)
@@ -140,6 +148,7 @@ func (t *Tracer) atCall(th *thread) {
 		th.giveUp(fmt.Errorf("reading a system call: %w", err))
 	case info.op == unix.PTRACE_SYSCALL_INFO_NONE:
 	case info.op == unix.PTRACE_SYSCALL_INFO_EXIT:
+		t.catchUp(th)
 		if onExit := th.onExit; onExit != nil {
 			th.onExit, th.onDeath = nil, nil
 			onExit(int64(info.nr))
@@ -149,6 +158,7 @@ func (t *Tracer) atCall(th *thread) {
 		t.untraceable(th, "makes 32-bit system calls")
 	default:
 		th.call = info.call
+		th.moveOn()
 		if errand := th.proc.errand; errand != nil {
 			th.proc.errand = nil
 			errand(th)

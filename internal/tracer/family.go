@@ -39,6 +39,8 @@ type family struct {
 	writes map[string]int
 	// lookedUp is the host name in its latest DNS query.
 	lookedUp string
+	// naps is the code whose sleeps its filter lets by.
+	naps span
 }
 
 // Start runs a command on the run's clock. With a gate it is a worker, which has steps, refusals and sightings.

@@ -20,6 +20,7 @@ const allBits = 0xffffffff
 const (
 	numberAt    = 0
 	archAt      = 4
+	addressAt   = 8
 	argumentsAt = 16
 )
 
@@ -89,6 +90,16 @@ var (
 	clockFilter  = sync.OnceValue(func() []byte { return encode(buildFilter(false)) })
 )
 
+// napFilter goes before another filter, and lets the sleeps of some code by.
+func napFilter(code span) []byte {
+	return encode([]unix.SockFilter{
+		load(numberAt), jump(unix.BPF_JEQ, unix.SYS_NANOSLEEP, 0, 6),
+		load(addressAt + 4), jump(unix.BPF_JEQ, 0, 0, 4),
+		load(addressAt), jump(unix.BPF_JGE, uint32(code.start), 0, 2), jump(unix.BPF_JGE, uint32(code.end), 1, 0),
+		allow,
+	})
+}
+
 // readFilter is added to a process once its reads matter, which for most they never do.
 func readFilter() []byte {
 	var numbers []uint32
@@ -128,8 +139,11 @@ func (th *thread) installFilter() {
 	if f.gate != nil {
 		filter = workerFilter
 	}
+	if signalsShowCalls && !f.probe {
+		f.naps = napsOf(th.path("exe"))
+	}
 	r := th.registers()
-	th.addFilter(filter(), (r.stack()-belowStack)&^15, func() {
+	th.addFilter(append(napFilter(f.naps), filter()...), (r.stack()-belowStack)&^15, func() {
 		if f.probe {
 			f.kill()
 		}

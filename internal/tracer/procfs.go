@@ -82,15 +82,27 @@ func (th *thread) status() (s status) {
 
 func (th *thread) catches(signal unix.Signal) bool { return th.status().caught>>(signal-1)&1 != 0 }
 
-// blockedIn returns the number and first argument of the call in which the thread is off every CPU and run queue.
-func (th *thread) blockedIn() (c call, blocked bool) {
+// place is a call, and the address of the instruction after it.
+type place struct {
+	call
+	ip uint64
+}
+
+// blockedIn returns where the thread is off every CPU and run queue.
+func (th *thread) blockedIn() (at place, blocked bool) {
 	var buffer [256]byte
 	fields := strings.Fields(string(th.syscallFile.read(th, "syscall", buffer[:])))
 	if len(fields) < 2 { // "running"
-		return c, false
+		return at, false
 	}
-	c.nr, c.args[0] = number(fields[0], 10), number(fields[1], 0)
-	return c, true
+	at.nr, at.ip = noCall, number(fields[len(fields)-1], 0)
+	if len(fields) > len(at.args) {
+		at.nr = number(fields[0], 10)
+		for i := range at.args {
+			at.args[i] = number(fields[1+i], 0)
+		}
+	}
+	return at, true
 }
 
 // ancestry returns the ids of a thread's process and of that one's parent.

@@ -26,6 +26,9 @@ type syscallInfo struct {
 	call
 }
 
+// noCall is the number that the kernel shows for a thread that is in none.
+const noCall = ^uint64(0)
+
 // x32Calls is where the numbers of the x32 ABI begin.
 const x32Calls = 0x40000000
 
@@ -90,7 +93,7 @@ func (th *thread) setResult(result int64) {
 func (th *thread) skip(result int64) {
 	r := th.registers()
 	r.setResult(result)
-	th.setCall(r, ^uint64(0))
+	th.setCall(r, noCall)
 }
 
 func failure(errno unix.Errno) int64 { return -int64(errno) }

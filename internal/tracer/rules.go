@@ -56,9 +56,9 @@ func clockRules() map[uint64]rule {
 		unix.SYS_PRCTL: {guards: []guard{oneOf(0, allBits, unix.PR_SET_DUMPABLE), noBit(1, allBits)}, handle: func(_ *Tracer, th *thread) { th.skip(0) }},
 
 		unix.SYS_RESTART_SYSCALL: {waits: true, handle: func(t *Tracer, th *thread) { t.resumeWait(th) }},
-		unix.SYS_NANOSLEEP:       waitRule(waitCall{timeout: 0, unit: ns, remainder: 1}),
-		unix.SYS_CLOCK_NANOSLEEP: waitRule(waitCall{timeout: 2, unit: ns, remainder: 3, clock: sleepClock}),
-		unix.SYS_FUTEX:           waitRule(waitCall{timeout: 3, unit: ns, result: timedOut, clock: futexClock}, futexWaits, notNull(3)),
+		unix.SYS_NANOSLEEP:       waitRule(waitCall{timeout: 0, unit: ns, remainder: 1, common: true}),
+		unix.SYS_CLOCK_NANOSLEEP: waitRule(waitCall{timeout: 2, unit: ns, remainder: 3, clock: sleepClock, common: true}),
+		unix.SYS_FUTEX:           waitRule(waitCall{timeout: 3, unit: ns, result: timedOut, clock: futexClock, common: true}, futexWaits, notNull(3)),
 		unix.SYS_FUTEX_WAITV:     waitRule(waitCall{timeout: 3, unit: ns, result: timedOut, clock: clockIn(4)}, notNull(3)),
 		unix.SYS_FUTEX_WAIT:      waitRule(waitCall{timeout: 4, unit: ns, result: timedOut, clock: clockIn(5)}, notNull(4)),
 		unix.SYS_PPOLL:           waitRule(waitCall{timeout: 2, unit: ns, updates: true}, notNull(2)),
@@ -66,7 +66,7 @@ func clockRules() map[uint64]rule {
 		unix.SYS_MQ_TIMEDSEND:    waitRule(waitCall{timeout: 4, unit: ns, result: timedOut, clock: wallClock}, notNull(4)),
 		unix.SYS_MQ_TIMEDRECEIVE: waitRule(waitCall{timeout: 4, unit: ns, result: timedOut, clock: wallClock}, notNull(4)),
 		// The kernel never restarts these, so they are followed even when they have no timeout.
-		unix.SYS_EPOLL_PWAIT:     waitRule(waitCall{timeout: 3, unit: ms}, anyBit(3, allBits)),
+		unix.SYS_EPOLL_PWAIT:     waitRule(waitCall{timeout: 3, unit: ms, common: true}, anyBit(3, allBits)),
 		unix.SYS_EPOLL_PWAIT2:    waitRule(waitCall{timeout: 3, unit: ns}),
 		unix.SYS_RT_SIGTIMEDWAIT: waitRule(waitCall{timeout: 2, unit: ns, result: again}),
 		unix.SYS_SEMTIMEDOP:      waitRule(waitCall{timeout: 3, unit: ns, result: again}),

@@ -294,7 +294,7 @@ func (t *Tracer) fireTimerFile(p *proc, tm *timer) {
 	for _, th := range t.threads {
 		switch {
 		case th.proc != p || th.stopped():
-		case th.wait != nil: // this is sure to do no harm
+		case th.mayBeWaiting():
 			th.interrupt()
 			return
 		default:

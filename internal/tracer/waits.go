@@ -23,6 +23,8 @@ type waitCall struct {
 	remainder int
 	// sets says that the call has select's three sets of descriptors.
 	sets bool
+	// common says that programs make the call so often that its end is not worth a stop.
+	common bool
 }
 
 // The commands of futex that wait.
@@ -63,6 +65,9 @@ type wait struct {
 	late bool
 	// brief says that it is over too soon for a jump to be worth looking into.
 	brief bool
+	// unwatched says that the thread does not stop at its end, and nap that it did not stop at its entry either.
+	unwatched, nap bool
+	began          instant
 }
 
 // Results that the kernel turns into a restart or into EINTR on its way back to the program.
@@ -118,8 +123,11 @@ func (t *Tracer) resumeWait(th *thread) bool {
 }
 
 func (t *Tracer) follow(th *thread, w *wait) {
-	th.wait = w
-	th.onExit = func(result int64) { t.endWait(th, w, result) }
+	th.wait, w.began = w, t.now()
+	w.unwatched, w.nap = signalsShowCalls && w.common && !w.late, false
+	if !w.unwatched {
+		th.onExit = func(result int64) { t.endWait(th, w, result) }
+	}
 	switch {
 	case !w.late:
 	case w.deadline <= t.now():
