@@ -3,7 +3,9 @@
 package activity
 
 import (
+	"maps"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -51,13 +53,16 @@ func (t *Tracker) Quiet(waiting int) bool {
 	if before != t.seen || t.since.IsZero() {
 		t.seen, t.since = before, time.Now()
 	}
-	for s := range t.sockets {
-		// A reader changes its state before it reads, so the order of these two leaves no gap.
-		readable := s.readable()
-		switch state := s.state.Load(); {
+	if int(t.busy.Load()) > waiting {
+		return false
+	}
+	// A reader changes its state before it reads, so the order of these two leaves no gap.
+	sockets := slices.Collect(maps.Keys(t.sockets))
+	for i, ready := range readable(sockets) {
+		switch state := sockets[i].state.Load(); {
 		case state == atWork:
 			working++
-		case state == reading && readable:
+		case state == reading && ready:
 			return false
 		}
 	}

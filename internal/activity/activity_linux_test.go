@@ -43,7 +43,7 @@ func TestItIsNeverQuietBetweenARequestAndItsReply(t *testing.T) {
 			for !tracker.Quiet(0) {
 				continue
 			}
-			require.True(t, (&socket{raw: raw}).readable(), "it was quiet before the reply was sent")
+			require.True(t, tracker.newSocket(raw).readable(), "it was quiet before the reply was sent")
 			_, err = client.Read(make([]byte, 1))
 			require.NoError(t, err)
 		}

@@ -15,20 +15,37 @@ import (
 type socket struct {
 	tracker *Tracker
 	raw     syscall.RawConn
+	fd      int32
 	state   atomic.Int32
 }
 
-func (s *socket) readable() (ready bool) {
-	_ = s.raw.Control(func(fd uintptr) { ready = poll(fd) }) // a closed socket has nothing to read
+func (t *Tracker) newSocket(raw syscall.RawConn) *socket {
+	s := &socket{tracker: t, raw: raw, fd: -1}
+	_ = raw.Control(func(fd uintptr) { s.fd = int32(fd) }) // a closed socket has nothing to read
+	return s
+}
+
+func (s *socket) readable() bool { return readable([]*socket{s})[0] }
+
+// readable asks about all sockets in one call. One that is being closed may seem readable, until its reader hears of that.
+func readable(sockets []*socket) []bool {
+	fds, ready := make([]unix.PollFd, len(sockets)), make([]bool, len(sockets))
+	for i, s := range sockets {
+		fds[i] = unix.PollFd{Fd: s.fd, Events: unix.POLLIN}
+	}
+	err := poll(fds)
+	for i, fd := range fds {
+		ready[i] = fd.Revents != 0 || err != nil
+	}
 	return ready
 }
 
-func poll(fd uintptr) bool {
+func poll(fds []unix.PollFd) error {
 	for {
 		// A signal interrupts even a poll that does not wait.
-		n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+		_, err := unix.Poll(fds, 0)
 		if !errors.Is(err, unix.EINTR) {
-			return n > 0 || err != nil
+			return err
 		}
 	}
 }
@@ -62,7 +79,7 @@ func (t *Tracker) Watch(c net.Conn) net.Conn {
 	if err != nil {
 		return c
 	}
-	return &conn{Conn: c, stream: stream, socket: t.add(&socket{tracker: t, raw: raw})}
+	return &conn{Conn: c, stream: stream, socket: t.add(t.newSocket(raw))}
 }
 
 // stream is a TCP or Unix connection.
@@ -139,13 +156,13 @@ func (t *Tracker) watchListener(l *net.TCPListener) (net.Listener, error) {
 	if err != nil {
 		return nil, errors.Join(err, twin.Close(), l.Close())
 	}
-	s := &socket{tracker: t, raw: raw}
+	s := t.newSocket(raw)
 	s.state.Store(reading)
 	return &listener{Listener: l, twin: twin, socket: t.add(s)}, nil
 }
 
 func (l *listener) Accept() (net.Conn, error) {
-	if l.socket.await(poll) != nil {
+	if l.socket.await(func(uintptr) bool { return l.socket.readable() }) != nil {
 		return nil, net.ErrClosed
 	}
 	defer l.socket.state.Store(reading)

@@ -10,7 +10,7 @@ import (
 // Only on Linux can a run's clock jump, so elsewhere no socket is watched.
 type socket struct{ state atomic.Int32 }
 
-func (*socket) readable() bool { return false }
+func readable(sockets []*socket) []bool { return make([]bool, len(sockets)) }
 
 // Watch returns the connection.
 func (*Tracker) Watch(c net.Conn) net.Conn { return c }

@@ -43,6 +43,7 @@ func cpu() (total time.Duration) {
 
 // BenchmarkCost compares the CPU time of a worker that does ten jobs, each a write to
 // its state, a request and another write. It counts the tracer's own time, from New to Close.
+// The figures that begin with "files" are for a tracer that stops at files and connections, but not for the clock.
 func BenchmarkCost(b *testing.B) {
 	newRun(b, tracer.Config{})
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
@@ -75,7 +76,18 @@ const save = (state) => { fs.writeFileSync("state.tmp", state); fs.renameSync("s
 	} {
 		b.Run(name, func(b *testing.B) {
 			spec := process.Spec{Command: command(b), Output: io.Discard}
-			var untraced, traced time.Duration
+			trace := func(offset time.Duration) time.Duration {
+				spec.Dir = b.TempDir()
+				began := cpu()
+				t, err := tracer.New(tracer.Config{State: []string{spec.Dir}, Offset: offset, Owned: ownsAll})
+				require.NoError(b, err)
+				p, err := t.Start(b.Context(), spec, faults.OpenGate{})
+				require.NoError(b, err)
+				require.Zero(b, p.Wait())
+				require.NoError(b, t.Close())
+				return cpu() - began
+			}
+			var untraced, files, traced time.Duration
 			for b.Loop() {
 				spec.Dir = b.TempDir()
 				began := cpu()
@@ -84,18 +96,13 @@ const save = (state) => { fs.writeFileSync("state.tmp", state); fs.renameSync("s
 				require.Zero(b, p.Wait())
 				untraced += cpu() - began
 
-				spec.Dir = b.TempDir()
-				began = cpu()
-				t, err := tracer.New(tracer.Config{State: []string{spec.Dir}, Offset: time.Minute, Owned: ownsAll})
-				require.NoError(b, err)
-				p, err = t.Start(b.Context(), spec, faults.OpenGate{})
-				require.NoError(b, err)
-				require.Zero(b, p.Wait())
-				require.NoError(b, t.Close())
-				traced += cpu() - began
+				tracer.WithoutClockStops(func() { files += trace(0) })
+				traced += trace(time.Minute)
 			}
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(untraced.Seconds()*1000/float64(b.N), "untraced-ms")
+			b.ReportMetric(files.Seconds()*1000/float64(b.N), "files-ms")
+			b.ReportMetric(float64(files)/float64(untraced), "files-ratio")
 			b.ReportMetric(traced.Seconds()*1000/float64(b.N), "traced-ms")
 			b.ReportMetric(float64(traced)/float64(untraced), "ratio")
 		})

@@ -166,6 +166,14 @@ type writerFunc func([]byte) (int, error)
 
 func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
+func awaitBlocked(t *testing.T, p *process.Process) {
+	t.Helper()
+	require.Eventually(t, func() bool {
+		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.PID()))
+		return strings.Contains(string(stat), ") S ")
+	}, patience, time.Millisecond)
+}
+
 func TestAProgramWhoseOutputIsStuckIsNotAsleep(t *testing.T) {
 	t.Parallel()
 	r := newRun(t, tracer.Config{})
@@ -182,10 +190,7 @@ func TestAProgramWhoseOutputIsStuckIsNotAsleep(t *testing.T) {
 		spec.Command = []string{"yes"}
 		p, err := r.Start(t.Context(), spec, faults.OpenGate{})
 		require.NoError(t, err)
-		require.Eventually(t, func() bool {
-			stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.PID()))
-			return strings.Contains(string(stat), "(yes) S")
-		}, patience, time.Millisecond)
+		awaitBlocked(t, p)
 		for range 10 {
 			_, asleep := r.Asleep()
 			assert.False(t, asleep)

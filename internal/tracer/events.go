@@ -56,8 +56,8 @@ type thread struct {
 	// switches is how often it had left a CPU when it was last looked at.
 	switches uint64
 	// rested says that it was asleep then, and has not stopped since.
-	rested                  bool
-	statusFile, syscallFile procFile
+	rested                               bool
+	statusFile, syscallFile, descriptors procFile
 }
 
 func (th *thread) stopped() bool { return th.held || th.parked || th.listening }
@@ -252,6 +252,7 @@ func (t *Tracer) removeThread(th *thread) {
 	th.gone = true
 	th.statusFile.close()
 	th.syscallFile.close()
+	th.descriptors.close()
 	if th.onDeath != nil {
 		th.onDeath()
 	}

@@ -64,7 +64,7 @@ func oneOf(arg, mask uint32, values ...uint32) guard {
 	return append(g, allow)
 }
 
-func buildFilter(worker bool) []unix.SockFilter {
+func buildFilter(rules map[uint64]rule, worker bool) []unix.SockFilter {
 	foreign := allow
 	if worker {
 		foreign = trace
@@ -86,8 +86,8 @@ func buildFilter(worker bool) []unix.SockFilter {
 }
 
 var (
-	workerFilter = sync.OnceValue(func() []byte { return encode(buildFilter(true)) })
-	clockFilter  = sync.OnceValue(func() []byte { return encode(buildFilter(false)) })
+	workerFilter = sync.OnceValue(func() []byte { return encode(buildFilter(rules, true)) })
+	clockFilter  = sync.OnceValue(func() []byte { return encode(buildFilter(rules, false)) })
 )
 
 // napFilter goes before another filter, and lets the sleeps of some code by.

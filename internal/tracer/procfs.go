@@ -11,21 +11,26 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// procFile is a file under /proc that is kept open, because it is read often.
+// procFile is a file or directory under /proc that is kept open, because it is read often.
 type procFile struct {
 	fd   int
 	open bool
 }
 
-func (f *procFile) read(th *thread, name string, buffer []byte) []byte {
+// descriptor returns -1 if it cannot be opened.
+func (f *procFile) descriptor(th *thread, name string) int {
 	if !f.open {
 		fd, err := unix.Open(th.path("task/"+strconv.Itoa(th.tid)+"/"+name), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 		if err != nil {
-			return nil
+			return -1
 		}
 		f.fd, f.open = fd, true
 	}
-	n, _ := unix.Pread(f.fd, buffer, 0)
+	return f.fd
+}
+
+func (f *procFile) read(th *thread, name string, buffer []byte) []byte {
+	n, _ := unix.Pread(f.descriptor(th, name), buffer, 0)
 	return buffer[:max(n, 0)]
 }
 
@@ -46,9 +51,17 @@ func (th *thread) link(name string) string {
 func descriptorName(fd uint64) string { return "fd/" + strconv.Itoa(int(int32(fd))) }
 
 // descriptor returns what a descriptor refers to: a path, or something like "socket:[123]".
-func (th *thread) descriptor(fd uint64) string { return th.link(descriptorName(fd)) }
+func (th *thread) descriptor(fd uint64) string {
+	dir := th.descriptors.descriptor(th, "fd")
+	if dir < 0 { // the tracer may have run out of its own
+		return th.link(descriptorName(fd))
+	}
+	var buffer [unix.PathMax]byte
+	n, _ := unix.Readlinkat(dir, strconv.Itoa(int(int32(fd))), buffer[:])
+	return string(buffer[:max(n, 0)])
+}
 
-func (p *proc) descriptor(fd uint64) string { return (&thread{tid: p.pid}).descriptor(fd) }
+func (p *proc) descriptor(fd uint64) string { return (&thread{tid: p.pid}).link(descriptorName(fd)) }
 
 // field returns the value on the line "name: value" of a file under /proc, other than its first.
 func field(text []byte, name string) string {
@@ -66,21 +79,25 @@ func number(text string, base int) uint64 {
 type status struct {
 	state    byte
 	switches uint64
-	caught   uint64
 }
 
+const statusSize = 8 << 10
+
 func (th *thread) status() (s status) {
-	var buffer [8 << 10]byte
+	var buffer [statusSize]byte
 	text := th.statusFile.read(th, "status", buffer[:])
 	if state := field(text, "State"); state != "" {
 		s.state = state[0]
 	}
-	s.switches = number(field(text, "voluntary_ctxt_switches"), 10) + number(field(text, "nonvoluntary_ctxt_switches"), 10)
-	s.caught = number(field(text, "SigCgt"), 16)
+	end := text[max(bytes.LastIndex(text, []byte("\nvoluntary")), 0):] // searching from the start costs a fifth of the read
+	s.switches = number(field(end, "voluntary_ctxt_switches"), 10) + number(field(end, "nonvoluntary_ctxt_switches"), 10)
 	return s
 }
 
-func (th *thread) catches(signal unix.Signal) bool { return th.status().caught>>(signal-1)&1 != 0 }
+func (th *thread) catches(signal unix.Signal) bool {
+	caught := field(th.statusFile.read(th, "status", make([]byte, statusSize)), "SigCgt")
+	return number(caught, 16)>>(signal-1)&1 != 0
+}
 
 // place is a call, and the address of the instruction after it.
 type place struct {

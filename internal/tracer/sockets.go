@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -19,6 +20,8 @@ type network struct {
 	sockets map[string]*socket
 	// bound holds the Unix sockets that traced processes have bound.
 	bound map[string]bool
+	// listens says that one of them has opened a TCP port. Finding out whose a port is takes a millisecond or more.
+	listens bool
 	// servers are the local servers that workers have sent to, in that order.
 	servers []string
 	// asked holds the connections on which such a server may owe a reply.
@@ -30,7 +33,7 @@ func newNetwork() network {
 }
 
 type socket struct {
-	name string
+	name, protocol string
 	// peer is what a datagram socket is connected to, and server the local server that a stream is.
 	peer   address
 	server string
@@ -46,6 +49,14 @@ func (n *network) socket(name string) *socket {
 		n.sockets[name] = &socket{name: name}
 	}
 	return n.sockets[name]
+}
+
+// speaks reports whether the socket, which the thread has under this descriptor, is of either version of a protocol.
+func (s *socket) speaks(th *thread, fd uint64, protocol string) bool {
+	if s.protocol == "" {
+		s.protocol = th.protocol(fd)
+	}
+	return strings.HasPrefix(s.protocol, protocol)
 }
 
 // request is the latest thing that was asked of a server.
@@ -82,12 +93,34 @@ var systemService = regexp.MustCompile(`/nscd/|^/dev/log$|^(/var)?/run/(systemd|
 // kernel may hold back the end of a request for 40 ms, in which both sides look idle and the clock would jump.
 func (t *Tracer) sendAtOnce(th *thread, s *socket) bool {
 	fd := th.call.args[0]
-	if s.noDelay || th.proc.stubs == 0 || !strings.HasPrefix(th.protocol(fd), "TCP") {
+	if s.noDelay || th.proc.stubs == 0 || !s.speaks(th, fd, "TCP") {
 		return false
 	}
 	s.noDelay = true
+	if th.proc.setNoDelay(fd) {
+		return false
+	}
 	th.detour(call{unix.SYS_SETSOCKOPT, arguments{fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, th.proc.stubs + oneAt, 4}}, nil)
 	return true
+}
+
+// setNoDelay borrows the socket, which spares its thread two stops. Containers and kernels before 5.6 may refuse that.
+func (p *proc) setNoDelay(fd uint64) (done bool) {
+	if !syscall.ForkLock.TryRLock() { // a new child of the harness would keep the socket open for a while
+		return false
+	}
+	defer syscall.ForkLock.RUnlock()
+	owner, err := unix.PidfdOpen(p.pid, 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(owner)
+	borrowed, err := unix.PidfdGetfd(owner, int(int32(fd)), 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(borrowed)
+	return unix.SetsockoptInt(borrowed, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1) == nil
 }
 
 func (t *Tracer) bind(th *thread) {
@@ -99,8 +132,11 @@ func (t *Tracer) bind(th *thread) {
 func (t *Tracer) listen(th *thread) {
 	s := t.network.socket(th.descriptor(th.call.args[0]))
 	s.listens = true
-	if th.proc.family.gate != nil && strings.HasPrefix(th.protocol(th.call.args[0]), "TCP") {
-		t.saw(Listened, "")
+	if s.speaks(th, th.call.args[0], "TCP") {
+		t.network.listens = true
+		if th.proc.family.gate != nil {
+			t.saw(Listened, "")
+		}
 	}
 	t.sendAtOnce(th, s) // what it accepts inherits this
 }
@@ -111,7 +147,7 @@ func (t *Tracer) connect(th *thread) {
 	switch {
 	case th.proc.family.gate == nil:
 		t.sendAtOnce(th, s)
-	case strings.HasPrefix(th.protocol(a[0]), "UDP"):
+	case s.speaks(th, a[0], "UDP"):
 		// This sends nothing, and is how programs find their own address, or sort those of a host.
 		th.onExit = func(result int64) {
 			switch {
@@ -156,7 +192,7 @@ func (t *Tracer) isLocalServer(th *thread, to address) bool {
 	if !to.ip.IsValid() || to.ip.Port() == dnsPort || t.config.Owned != nil && t.config.Owned(to.ip) {
 		return false
 	}
-	return !slices.ContainsFunc(th.listeners(to.ip.Port()), func(name string) bool {
+	return !t.network.listens || !slices.ContainsFunc(th.listeners(to.ip.Port()), func(name string) bool {
 		s := t.network.sockets[name]
 		return s != nil && s.listens
 	})
@@ -209,7 +245,7 @@ func (t *Tracer) permits(th *thread, to address) bool {
 func (t *Tracer) send(th *thread, fd uint64, name string) {
 	clear(th.proc.family.writes)
 	s, destinations := t.network.socket(name), th.destinations()
-	if len(destinations) > 0 && !s.peer.ip.IsValid() && strings.HasPrefix(th.protocol(fd), "TCP") && !t.forbids(destinations[0]) {
+	if len(destinations) > 0 && !s.peer.ip.IsValid() && s.speaks(th, fd, "TCP") && !t.forbids(destinations[0]) {
 		if t.reach(th, s, fd, destinations[0]) { // a fast open
 			return
 		}

@@ -201,3 +201,19 @@ func TestARefusedLookupNamesItsHost(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, string(query), "allowed")
 }
+
+// A socket cannot be borrowed from a process whose main thread has ended, as it cannot in many containers.
+func TestASocketThatCannotBeBorrowedSendsAtOnceToo(t *testing.T) {
+	t.Parallel()
+	r := newRun(t, tracer.Config{})
+	assert.Equal(t, "1", r.output(python(t, "-c", `
+import ctypes, os, socket, threading
+def connect():
+    while ") Z " not in open("/proc/self/stat").read():
+        os.sched_yield()
+    server = socket.create_server(("127.0.0.1", 0))
+    print(socket.create_connection(server.getsockname()).getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY))
+    os._exit(0)
+threading.Thread(target=connect).start()
+ctypes.CDLL(None).pthread_exit(None)`)...))
+}

@@ -45,6 +45,14 @@ var subjects = map[string]func(args []string) error{
 		return nil
 	},
 
+	// The runtime takes this call for work, and goes on napping beside it.
+	"naps": func([]string) error {
+		fmt.Println("ready")
+		for {
+			_, _, _ = unix.RawSyscall6(unix.SYS_PPOLL, 0, 0, 0, 0, 0, 0)
+		}
+	},
+
 	// These go around the vDSO.
 	"raw-clock": func([]string) error {
 		var precise unix.Timespec
