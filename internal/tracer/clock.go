@@ -78,6 +78,9 @@ func split(d, unit time.Duration) []int64 {
 
 // readClock corrects clock_gettime for a program that does without the vDSO.
 func (t *Tracer) readClock(th *thread) {
+	if th.fellBack() {
+		return
+	}
 	t.correctReading(th, th.call.args[1], t.offsetOf(int32(th.call.args[0])), time.Nanosecond)
 }
 

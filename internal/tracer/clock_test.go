@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -114,6 +115,24 @@ func TestTheClockIsTheSameHoweverItIsRead(t *testing.T) {
 	for _, reading := range readings {
 		assert.InDelta(t, time.Now().Add(90*time.Minute).Unix(), reading, patience.Seconds())
 	}
+}
+
+// stopsIn returns how often a Python statement, run a thousand times, takes its thread off the CPU.
+func stopsIn(t *testing.T, setUp, statement string) int {
+	r := newRun(t, tracer.Config{Offset: time.Minute})
+	stops, err := strconv.Atoi(r.output(python(t, "-c", setUp+`
+import resource
+before = resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw
+for _ in range(1000): `+statement+`
+print(resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw - before)`)...))
+	require.NoError(t, err)
+	return stops
+}
+
+// The vDSO has no way to read CPU time but a system call, and on some machines none for any clock.
+func TestReadingAClockStopsNoThread(t *testing.T) {
+	t.Parallel()
+	assert.Less(t, stopsIn(t, "import time", "time.time(), time.monotonic(), time.process_time()"), 100)
 }
 
 func TestAFileAgesWithTheClock(t *testing.T) {

@@ -36,8 +36,9 @@ type proc struct {
 type thread struct {
 	tid  int
 	proc *proc
-	// call is the system call at which it last stopped, and onExit gets that call's result.
+	// call is the system call at which it last stopped, ip where it made it, and onExit gets that call's result.
 	call   call
+	ip     uint64
 	onExit func(result int64)
 	// onDeath runs if the thread dies before onExit has.
 	onDeath func()
@@ -157,7 +158,7 @@ func (t *Tracer) atCall(th *thread) {
 		th.proc.errand = nil
 		t.untraceable(th, "makes 32-bit system calls")
 	default:
-		th.call = info.call
+		th.call, th.ip = info.call, info.ip
 		th.moveOn()
 		if errand := th.proc.errand; errand != nil {
 			th.proc.errand = nil

@@ -2,14 +2,33 @@
 #include "textflag.h"
 
 // clockStubs never runs here. It is copied into each traced program's vDSO, and so follows the C
-// calling convention and refers to nothing but itself and the table of offsets behind it.
+// calling convention and refers to nothing but itself and the data behind it.
 TEXT ·clockStubs(SB), NOSPLIT|NOFRAME, $0-0
 	// clock_gettime(DI clock, SI *timespec)
-	MOVL  $228, AX
-	MOVL  $const_mark, R9
+	CMPL  DI, $const_clocks
+	JCC   askKernel
+	LEAQ  ·clockStubs(SB), R8
+	MOVL  DI, CX
+	CMPB  const_slowAt(R8)(CX*1), $0
+	JNE   askKernel
+	PUSHQ DI
+	PUSHQ SI
+	PUSHQ SI // for alignment
+	MOVQ  const_originalAt(R8), AX
+	CALL  AX
+	POPQ  SI
+	POPQ  SI
+	POPQ  DI
+	JMP   addOffset
+
+askKernel:
+	MOVL $228, AX
+	MOVL $const_mark, R9
 	SYSCALL
-	XORL  R9, R9
-	TESTQ AX, AX
+	XORL R9, R9
+
+addOffset:
+	TESTL AX, AX
 	JNE   gettimeDone
 	CMPL  DI, $const_clocks
 	JCC   gettimeDone

@@ -5,6 +5,7 @@ package tracer_test
 import (
 	"io"
 	"os"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -27,6 +28,14 @@ assert poller.poll(600_000)
 func awaitOutput(t *testing.T, log *process.Log, text string) {
 	t.Helper()
 	require.Eventually(t, func() bool { return strings.Contains(log.String(), text) }, patience, time.Millisecond)
+}
+
+func TestAWaitThatEndsByItselfTakesOneStop(t *testing.T) {
+	t.Parallel()
+	if runtime.GOARCH != "amd64" {
+		t.Skip("every wait is watched here")
+	}
+	assert.Less(t, stopsIn(t, endedWait, "poller.poll(600_000)"), 1100)
 }
 
 func TestAWaitThatHasEndedLeavesNoDeadline(t *testing.T) {

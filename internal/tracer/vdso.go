@@ -16,8 +16,8 @@ import (
 )
 
 // Programs read the clock through the vDSO, a small library that the kernel maps into each. Before a program
-// begins, the tracer points the vDSO's symbols at stubs, which ask the kernel and add an offset from a table.
-// Reading the clock thus stops no thread, and a jump is one write to each process.
+// begins, the tracer points the vDSO's symbols at stubs, which take a real reading and add an offset from a
+// table. Reading the clock thus stops no thread, and a jump is one write to each process.
 
 // mark, as a call's sixth argument, takes it past the filter.
 const mark = 0x616e6368
@@ -30,9 +30,11 @@ const clocks = 12
 const (
 	offsetsAt    = 384
 	oneAt        = offsetsAt + 8*clocks // the number 1
-	timerValueAt = oneAt + 8            // a struct itimerspec
+	originalAt   = oneAt + 8            // the address of the vDSO's own clock_gettime
+	slowAt       = originalAt + 8       // a byte for each clock, set if that function cannot read it without a call
+	timerValueAt = slowAt + 16          // a struct itimerspec
 	readFilterAt = timerValueAt + 32
-	stubsSize    = readFilterAt + 192
+	stubsSize    = readFilterAt + 168
 )
 
 func clockStubs() //nolint:unused // clockStubsCode returns its address
@@ -41,8 +43,8 @@ func clockStubsCode() *[offsetsAt]byte
 
 // vdsoPatch is the same for each program, since all get the kernel's one vDSO.
 type vdsoPatch struct {
-	symbolsAt, stubsAt uint64
-	symbols            []byte
+	symbolsAt, stubsAt, originalAt uint64
+	symbols                        []byte
 }
 
 var planPatch = sync.OnceValues(func() (patch vdsoPatch, err error) {
@@ -81,6 +83,9 @@ var planPatch = sync.OnceValues(func() (patch vdsoPatch, err error) {
 	patch.symbolsAt, patch.symbols = table.Offset, image[table.Offset:][:table.Size]
 	for i, symbol := range symbols {
 		if entry, replaced := stubEntries[symbol.Name]; replaced {
+			if entry == 0 {
+				patch.originalAt = symbol.Value - loaded.Vaddr
+			}
 			value := patch.symbols[(i+1)*elf.Sym64Size+int(unsafe.Offsetof(elf.Sym64{}.Value)):]
 			binary.NativeEndian.PutUint64(value, loaded.Vaddr+patch.stubsAt+entry)
 		}
@@ -110,8 +115,20 @@ func (t *Tracer) installClock(p *proc) error {
 		return err
 	}
 	p.stubs = base + patch.stubsAt
-	stubs := bytes.Join([][]byte{clockStubsCode()[:], t.offsets(), encode([]int64{1})}, nil)
+	stubs := bytes.Join([][]byte{clockStubsCode()[:], t.offsets(), encode([]uint64{1, base + patch.originalAt, 0, 0})}, nil)
 	return errors.Join(p.write(p.stubs, stubs), p.write(base+patch.symbolsAt, patch.symbols))
+}
+
+// fellBack reports whether the thread's clock_gettime comes from the vDSO's own function, whose caller is a stub
+// and adds the offset. From now on that stub asks the kernel for this clock by itself, which takes no stop.
+func (th *thread) fellBack() bool {
+	patch, _ := planPatch() // a process has stubs only if this succeeded
+	p, clock := th.proc, uint32(th.call.args[0])
+	if p.stubs == 0 || !(span{p.stubs - patch.stubsAt, p.stubs}).holds(th.ip) || clock >= clocks {
+		return false
+	}
+	_ = p.write(p.stubs+slowAt+uint64(clock), []byte{1}) // it may be dying
+	return true
 }
 
 func (t *Tracer) offsets() []byte {
