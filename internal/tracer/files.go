@@ -44,12 +44,19 @@ func (th *thread) target(dir, address uint64) string {
 	if path == "" || strings.HasPrefix(path, "/dev/std") { // these would lead to the tracer's own
 		return path
 	}
+	if th.proc.usesDatabaseAt(path) {
+		return path
+	}
 	return realPath(path)
 }
 
 // entry returns the directory entry that a call's path names.
 func (th *thread) entry(dir, address uint64) string {
-	parent, name := filepath.Split(strings.TrimRight(th.located(dir, address), "/"))
+	path := th.located(dir, address)
+	if th.proc.usesDatabaseAt(path) {
+		return path
+	}
+	parent, name := filepath.Split(strings.TrimRight(path, "/"))
 	if name == "" {
 		return ""
 	}

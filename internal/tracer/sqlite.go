@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"os"
 	"regexp"
+	"strings"
 	"time"
 	"unsafe"
 
@@ -100,6 +101,11 @@ func (p *proc) databaseOf(path string) (*database, part) {
 		return nil, mainFile
 	}
 	return p.database(main), part(suffix)
+}
+
+// usesDatabaseAt reports whether the process knows the path as part of a database, and so as one without symbolic links.
+func (p *proc) usesDatabaseAt(path string) bool {
+	return len(p.databases) > 0 && p.databases[strings.TrimSuffix(path, partSuffix.FindString(path))] != nil
 }
 
 func (p *proc) database(path string) *database {
@@ -277,7 +283,7 @@ func (t *Tracer) writeDatabase(th *thread, db *database, part part) {
 // clearsJournal reports whether a write is the one that commits in the journal mode PERSIST.
 func (th *thread) clearsJournal() bool {
 	const headerSize = 28
-	return bytes.Equal(th.payload(), make([]byte, headerSize))
+	return th.call.args[2] == headerSize && bytes.Equal(th.payload(), make([]byte, headerSize))
 }
 
 // journalEnds acts on a call that removes, truncates or clears a part. If that is the journal, it commits.
