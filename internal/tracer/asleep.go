@@ -67,12 +67,12 @@ func (t *Tracer) aboutToBlock(th *thread) bool {
 
 func (t *Tracer) firstLook(th *thread) bool {
 	status := th.status()
-	if status.switches != th.switches {
+	if status != th.seen {
 		if th.listening {
 			return false // it has been sent SIGCONT
 		}
 		t.epoch++
-		th.switches = status.switches
+		th.seen = status
 		if th.wait != nil && th.wait.nap {
 			th.wait = nil // it may be in the next by now
 		}
@@ -119,14 +119,17 @@ func (t *Tracer) stillAsleep() (asleep, stirred bool) {
 }
 
 func (t *Tracer) secondLook(th *thread) bool {
-	// A thread shows as sleeping a little before it is, and may be preempted there. This tells for sure.
+	// A thread shows as sleeping or stopped a little before it is, and may be preempted there. This tells for sure.
 	at, blocked := th.blockedIn()
 	status := th.status()
 	switch {
-	case !th.rests(status.state), status.switches != th.switches:
+	case !th.rests(status.state), status != th.seen:
 		return false
-	case status.state == 'Z', status.state == 't':
-	case !blocked, status.state == 'D' && !isFork(at.nr), th.writesToHarness(at.call):
+	case status.state == 'Z':
+	case !blocked:
+		return false
+	case status.state == 't':
+	case status.state == 'D' && !isFork(at.nr), th.writesToHarness(at.call):
 		return false
 	}
 	th.forgetWaitUnlessIn(at.call)

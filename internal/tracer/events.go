@@ -54,8 +54,8 @@ type thread struct {
 	// wait is the timed wait that it is in, or may have left if that is unwatched, and
 	// interrupted one that the kernel is about to restart.
 	wait, interrupted *wait
-	// switches is how often it had left a CPU when it was last looked at.
-	switches uint64
+	// seen is its status at its latest first look.
+	seen status
 	// rested says that it was asleep then, and has not stopped since.
 	rested                               bool
 	statusFile, syscallFile, descriptors procFile

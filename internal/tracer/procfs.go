@@ -75,7 +75,7 @@ func number(text string, base int) uint64 {
 	return n
 }
 
-// status is what the scheduler says of a thread. The state is 0 if it is gone.
+// status is what the scheduler says of a thread. The state is 0 if it is gone, and switches is how often it has left a CPU.
 type status struct {
 	state    byte
 	switches uint64

@@ -78,7 +78,7 @@ func (th *thread) alive() bool {
 // listen leaves a thread stopped until SIGCONT.
 func (th *thread) listen() {
 	th.alive() // any request waits for the thread to leave its CPU, after which the count stands
-	th.listening, th.switches = true, th.status().switches
+	th.listening, th.seen = true, th.status()
 	_ = ptrace(unix.PTRACE_LISTEN, th.tid, 0)
 }
 
