@@ -92,7 +92,9 @@ func TestANapOfGosRuntimeHasItsDeadline(t *testing.T) {
 	t.Parallel()
 	r := newRun(t, tracer.Config{})
 	log := &process.Log{}
-	_, err := r.Start(t.Context(), process.Spec{Command: self(t, "naps"), Env: []string{"GODEBUG=asyncpreemptoff=1"}, Output: log}, nil)
+	// A collection would wait for ever for a goroutine that cannot be preempted.
+	env := []string{"GODEBUG=asyncpreemptoff=1", "GOGC=off"}
+	_, err := r.Start(t.Context(), process.Spec{Command: self(t, "naps"), Env: env, Output: log}, nil)
 	require.NoError(t, err)
 	awaitOutput(t, log, "ready")
 	for range 20 {
