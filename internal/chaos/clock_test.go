@@ -23,6 +23,7 @@ func TestKeysThatAreMadeFromTheClock(t *testing.T) {
 			results := searched(t, subject, withKeys, only(faults.KillAfter)).require(t, want)
 			if subject == "utc-date-key" {
 				assert.Contains(t, results[0].Replay, "kill-after(down=23h59m):POST+/effects")
+				assert.Contains(t, results[0].Chaos.Fix, "changes with the clock")
 			}
 		})
 	}

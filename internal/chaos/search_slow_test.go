@@ -21,6 +21,7 @@ func TestReleasedVerdictsAndReplayLinesHold(t *testing.T) {
 			searched(t, subject, append(with, untraced)...).require(t, "pass")
 		})
 	}
+	searched(t, "clock-key", withKeys, only(faults.KillAfter), untraced).require(t, "duplicate")
 	for _, c := range brokenPrograms {
 		t.Run(c.subject+"/"+c.plan, func(t *testing.T) {
 			t.Parallel()

@@ -80,7 +80,6 @@ var brokenPrograms = []struct {
 	{"repeats-amount", "duplicate, lost", "kill-before" + post + " #2", "an amount", []option{configured("provider.kind = 'keyed'\njobs.a = 2"), only(faults.KillBefore)}},
 	{"other-charge", "duplicate, phantom", "kill-before at POST /v1/refunds", "a charge", []option{configured("provider.kind = 'stripe'"), only(faults.KillBefore)}},
 	{"fails-half-done", "denied", "refuse" + post + " #2", "has been undone", []option{withKeys, withRecords, only(faults.Refuse)}},
-	{"clock-key", "duplicate", "kill-after" + post, "changes with the clock", []option{withKeys, only(faults.KillAfter)}},
 	{"stamps-request", "stuck", "kill-after" + post, "other fields", []option{withKeys, only(faults.KillAfter)}},
 	{"stamps-refund", "stuck", "kill-after at POST /v1/refunds", "other fields", []option{configured("provider.kind = 'stripe'"), only(faults.KillAfter)}},
 	{"resends-on-timeout", "duplicate", "lose-reply" + post, "a timeout", []option{withRecords, only(faults.LoseReply)}},
