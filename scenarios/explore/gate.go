@@ -94,6 +94,10 @@ func (a *actor) Enter(step faults.Step) (faults.Kind, error) {
 	if err != nil || a.dead {
 		return faults.None, a.dismiss(err)
 	}
+	if a.mapping {
+		// What a write leaves does not say whether it won, or an equal one had.
+		a.private.store = a.shared.intents.and(a.shared.attached)
+	}
 	return fault, nil
 }
 
@@ -257,6 +261,7 @@ func (a *actor) Sleep(ctx context.Context, d time.Duration) error {
 		d = min(d, t.at-a.now)
 	}
 	if ctx.Err() == nil {
+		a.learn(uint64(d)) // to have slept until some time is not the same as to have been frozen until then
 		a.block(sleeping, a.now+d)
 	}
 	return a.dismiss(ctx.Err())

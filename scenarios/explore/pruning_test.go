@@ -177,3 +177,64 @@ func TestAReadOfAProviderOfOnesOwnMayChangeIt(t *testing.T) {
 	})
 	bothFind(t, check.Denied, s, scenario, 1)
 }
+
+// Merging takes two actors for equal if they were told the same. So that must decide what each of these has learned.
+func TestAStateHoldsAllThatAnActorWasTold(t *testing.T) {
+	for name, c := range map[string]struct {
+		jobs  int
+		learn func(context.Context, *subject.Env, subject.Job) string
+	}{
+		"whether its write won, or an equal one": {1, func(ctx context.Context, env *subject.Env, job subject.Job) string {
+			_, err := env.Store.Write(ctx, note(job.ID))
+			return fmt.Sprint(err)
+		}},
+		"whether it slept or was frozen": {1, func(ctx context.Context, env *subject.Env, _ subject.Job) string {
+			const freeze = 550 * time.Millisecond
+			began := env.Clock.Now()
+			if err := read(ctx, env); err != nil || env.Clock.Now().After(began) {
+				return fmt.Sprint("frozen, or ", err)
+			}
+			return fmt.Sprint("slept ", env.Clock.Sleep(ctx, freeze))
+		}},
+		"when it was frozen": {1, func(ctx context.Context, env *subject.Env, _ subject.Job) string {
+			return fmt.Sprint(read(ctx, env), env.Clock.Now(), read(ctx, env), env.Clock.Now())
+		}},
+		"what each side answered": {2, func(ctx context.Context, env *subject.Env, job subject.Job) string {
+			timed, cancel := env.Clock.WithTimeout(ctx, env.Timeout)
+			defer cancel()
+			acted := act(timed, env, job, job.ID)
+			page, listErr := env.Provider.List(ctx, provider.Query{})
+			in, getErr := env.Store.Get(ctx, note(job.ID).Intent.Key)
+			_, writeErr := env.Store.Write(ctx, note(job.ID))
+			return fmt.Sprint(acted, page, listErr, in.Version, getErr, writeErr, put(ctx, env, job, history.Done))
+		}},
+		"whose request met the error": {2, func(ctx context.Context, env *subject.Env, job subject.Job) string {
+			return fmt.Sprint(act(ctx, env, job, ""))
+		}},
+		"that its Join ran": {1, func(ctx context.Context, env *subject.Env, job subject.Job) string {
+			write, joined := note(job.ID), false
+			write.Join = func(context.Context, protocol.Tx) error { joined = true; return nil }
+			_, _ = env.Store.Write(ctx, write)
+			return fmt.Sprint(joined)
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			learned := map[uint64]map[string]bool{}
+			s := bare(func(ctx context.Context, env *subject.Env, job subject.Job) error {
+				lesson := c.learn(ctx, env, job)
+				if told, noted := explore.Knowledge(env); noted {
+					if learned[told] == nil {
+						learned[told] = map[string]bool{}
+					}
+					learned[told][lesson] = true
+				}
+				return nil
+			})
+			search(t, s, standard(t, "keyed"), explore.Options{Bounds: explore.Bounds{Jobs: c.jobs, Depth: 3}, Parallel: 1})
+			require.NotEmpty(t, learned)
+			for _, lessons := range learned {
+				require.Len(t, lessons, 1)
+			}
+		})
+	}
+}

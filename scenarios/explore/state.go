@@ -24,8 +24,8 @@ type private struct {
 	task, told digest
 	// lasting stands for the lasting faults that go on until this life ends.
 	lasting digest
-	// request stands for the provider call under way.
-	request digest
+	// request stands for the provider call under way, and store for what the call under way found in the store.
+	request, store digest
 }
 
 // learn notes something that the actor's variables may now depend on.
@@ -62,10 +62,11 @@ func (w *world) readTables() {
 
 // hear notes the reply to a call, which follows from the fault and from the state of the other side.
 func (a *actor) hear(fault faults.Kind, otherSide digest) {
-	if fault.Reply() != faults.Passed {
-		otherSide = otherSide.text(string(fault))
-	}
 	a.learn(uint64(otherSide))
+	// It is learned apart, or it could pass for a fault that another call has left in the other side's state.
+	if fault.Reply() != faults.Passed {
+		a.learn(maphash.String(digestSeed, string(fault)))
+	}
 }
 
 // absorb notes what a call to the store, the provider or the embedder told the actor, and what it changed.
@@ -73,7 +74,7 @@ func (a *actor) absorb(step *faults.Step, fault faults.Kind, outcome *faults.Out
 	var otherSide digest
 	switch step.Seam {
 	case faults.Store:
-		otherSide = a.shared.intents.and(a.shared.attached)
+		otherSide = a.private.store
 	case faults.Provider:
 		otherSide = a.shared.provider
 		repeated := step.Effect && outcome.Err == "" && outcome.Count == 0 && fault.Request() != faults.Late
@@ -85,9 +86,7 @@ func (a *actor) absorb(step *faults.Step, fault faults.Kind, outcome *faults.Out
 			}
 		}
 	}
-	// A write's Join runs in the actor, which so learns that the write arrived, even if Join then fails it.
-	joinFailed := step.Seam == faults.Store && step.Writes && outcome.Err != "" && !outcome.Unchanged
-	if fault.Reply() == faults.Dropped && !joinFailed {
+	if fault.Reply() == faults.Dropped {
 		a.hear(faults.LoseRequest, 0) // all lost calls look alike
 	} else {
 		a.hear(fault, otherSide)

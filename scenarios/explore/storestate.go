@@ -27,8 +27,13 @@ type attached struct {
 }
 
 func (s mappedStore) Write(ctx context.Context, w protocol.Write) (protocol.Intent, error) {
+	a := s.writer
+	if w.Join != nil {
+		// It runs in the actor, which so learns that the write arrived, even if the reply is lost.
+		a.learn(uint64(a.private.store))
+	}
 	in, err := s.Store.Write(ctx, w)
-	if a := s.writer; err == nil {
+	if err == nil {
 		a.shared.attached = a.shared.attached.data(reflect.ValueOf(&attached{in.Key, a.now, w.Event, w.Deltas, w.Assignments, w.Memory}))
 		if w.Join != nil {
 			// The events of the intents that it enqueued follow from the writer's variables.
