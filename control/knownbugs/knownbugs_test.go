@@ -7,7 +7,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/anchor-harness/anchor/control/knownbugs"
-	"github.com/anchor-harness/anchor/internal/replay"
 	"github.com/anchor-harness/anchor/scenarios/check"
 	"github.com/anchor-harness/anchor/scenarios/explore"
 	"github.com/anchor-harness/anchor/scenarios/provider"
@@ -47,9 +46,7 @@ func TestEachBugIsFoundAndItsTwinPasses(t *testing.T) {
 			assert.Equal(t, check.Pass, fixed.Verdict, "%v\n%s", fixed.Story, fixed.Replay)
 			assert.False(t, fixed.Exploration.Useless)
 
-			line, err := replay.Parse(broken.Replay)
-			require.NoError(t, err)
-			again, err := explore.Replay(t.Context(), bug.Broken, scenario, line, "")
+			again, err := explore.Replay(t.Context(), bug.Broken, scenario, broken.Replay, "")
 			require.NoError(t, err)
 			assert.Equal(t, check.Fail, again.Verdict)
 			assert.Equal(t, broken.Story, again.Story)

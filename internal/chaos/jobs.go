@@ -85,8 +85,6 @@ type matched struct {
 	implied bool
 	// declared holds the jobs that need no effect and no record.
 	declared map[string]int
-	// unjudged counts the jobs whose outcome is not held against the program. The checker sees them as unknown.
-	unjudged int
 	declined bool
 }
 
@@ -97,7 +95,7 @@ const newJobAfter = time.Minute
 func (r *run) match(read *records) matched {
 	s := r.search
 	m := matched{seen: seenJobs(r.Jobs, &r.ledger, read), implied: read == nil, declared: r.Jobs, declined: r.ledger.declines > 0}
-	m.Want = map[string]int{}
+	m.Want, m.Unjudged = map[string]int{}, map[string]bool{}
 	m.JudgedOnData = s.noEffects || s.clean == nil && len(r.ledger.asked) == 0
 	jobs, newJobs := m.seen, []job(nil)
 	if s.clean != nil {
@@ -150,8 +148,8 @@ func (r *run) match(read *records) matched {
 		}
 	}
 	for _, j := range newJobs {
-		m.add(j.name, j.kinds[len(j.kinds)-1], max(1, j.want), history.Unknown)
-		m.unjudged++
+		m.add(j.name, j.kinds[len(j.kinds)-1], max(1, j.want), history.Silent)
+		m.Unjudged[j.name] = true
 	}
 
 	strays := strayEffects(jobs, r.ledger.effects)
@@ -240,6 +238,7 @@ func (m *matched) unfinished() (positions []int) {
 		}
 		_, declared := m.declared[j.ID]
 		switch status := record.Status; {
+		case m.Unjudged[j.ID]:
 		case m.implied && status == history.Done && standing[[2]string{j.ID, j.Kind}] < want,
 			status == history.Pending,
 			status == history.Silent && (!declared || want > 0):
@@ -264,9 +263,10 @@ func (m *matched) open() (open []string) {
 // excuse keeps the checker from holding these jobs' outcomes against the program. Their effects still count.
 func (m *matched) excuse(positions ...int) {
 	for _, i := range positions {
-		if record := &m.Records.Jobs[i]; record.Status != history.Unknown {
-			record.Status = history.Unknown
-			m.unjudged++
+		record := &m.Records.Jobs[i]
+		m.Unjudged[m.Jobs[i].ID] = record.Status != history.Unknown // an escalation is still counted
+		if m.implied {
+			record.Status = history.Silent
 		}
 	}
 }

@@ -76,7 +76,7 @@ func (r *run) outcome(end ending) (*outcome, error) {
 		return nil, fmt.Errorf("with no fault at all, %w", flaw)
 	case flaw != nil:
 		// The ledger can still show a duplicate, but the records are no one's last word.
-		o.doubts, o.Records.Jobs, o.unjudged = append(o.doubts, flaw.Error()), nil, 0
+		o.doubts, o.Records.Jobs = append(o.doubts, flaw.Error()), nil
 	case r.skewed && slices.ContainsFunc(o.plan, func(f faults.Fault) bool { return f.Params.Down > 0 }),
 		r.search.plainClock && slices.ContainsFunc(o.plan, func(f faults.Fault) bool { return f.Params.Down > time.Hour }):
 		// The program's clock is far ahead of something that it relies on, so only a duplicate counts.
@@ -226,7 +226,6 @@ func (o *outcome) dropEvents(types ...history.Type) {
 func (o *outcome) judge() {
 	o.Run.Doubts = o.doubts
 	o.Judgement = check.Judge(o.Run)
-	o.Escalations = max(0, o.Escalations-o.unjudged)
 }
 
 // doubt adds a reason why the run cannot pass, and judges it again.

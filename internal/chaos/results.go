@@ -28,7 +28,7 @@ func describe(plan faults.Plan) string {
 // result reports one run.
 func (s *search) result(o *outcome) report.Result {
 	r := report.NewResult(s.Subject, describe(o.plan), o.Run)
-	r.Seconds, r.Log, r.Doubts, r.Escalations = o.took.Seconds(), o.log, o.reasons(), o.Escalations
+	r.Seconds, r.Log, r.Doubts = o.took.Seconds(), o.log, o.reasons()
 	r.Replay = replay.Line{Runner: Runner, Fields: s.Replay, Faults: o.plan}.String()
 	r.Chaos = &report.Chaos{}
 	if r.Verdict != check.Pass && o.printed {

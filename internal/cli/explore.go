@@ -179,7 +179,7 @@ func (inv *invocation) replayExplore(ctx context.Context, flags runFlags, line r
 	}
 	results = make([]report.Result, 1)
 	return results, inv.withDatabase(ctx, flags.db, func(target string) (err error) {
-		results[0], err = explore.Replay(ctx, subjects[0], scenarios[0], line, target)
+		results[0], err = explore.Replay(ctx, subjects[0], scenarios[0], line.String(), target)
 		return err
 	})
 }

@@ -76,6 +76,8 @@ type Run struct {
 	Doubts []string `json:"doubts,omitempty"`
 	// JudgedOnData says that the runner holds the program's own data to a clean run's, so that it needs no effect.
 	JudgedOnData bool `json:"judged_on_data,omitempty"`
+	// Unjudged holds the jobs whose records the runner does not hold against the subject. Their effects still count.
+	Unjudged map[string]bool `json:"unjudged,omitempty"`
 	// Found are the runner's own findings, on what only it can see, such as the program's data.
 	Found []Finding `json:"found,omitempty"`
 	// SideEffects are those that a job has in a clean run: a job that is done owes them, and

@@ -11,6 +11,9 @@ import (
 func (c *checker) checkOutcomes() {
 	for i, record := range c.Records.Jobs {
 		t, job := &c.tallies[i], c.Jobs[i].ID
+		if c.Unjudged[job] {
+			continue
+		}
 		c.observe(i, record.Status, never)
 		c.checkSideEffects(i, record.Status)
 

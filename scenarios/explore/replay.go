@@ -16,11 +16,15 @@ import (
 
 // Replay runs the line's schedule again: in memory, or in scratch space on db, a
 // SQLite path or a postgres:// URL. A line that no longer fits the subject cannot pass.
-func Replay(ctx context.Context, s subject.Subject, scenario Scenario, line replay.Line, db string) (result report.Result, err error) {
+func Replay(ctx context.Context, s subject.Subject, scenario Scenario, line, db string) (result report.Result, err error) {
 	if err := validate([]subject.Subject{s}, []Scenario{scenario}); err != nil {
 		return result, err
 	}
-	sched, seed, err := parseSchedule(line)
+	parsed, err := replay.Parse(line)
+	if err != nil {
+		return result, err
+	}
+	sched, seed, err := parseSchedule(parsed)
 	if err != nil {
 		return result, err
 	}

@@ -21,7 +21,7 @@ func replayLine(t *testing.T, s subject.Subject, text, db string) (report.Result
 	t.Helper()
 	line, err := replay.Parse(text)
 	require.NoError(t, err)
-	return explore.Replay(t.Context(), s, standard(t, line.Get("scenario")), line, db)
+	return explore.Replay(t.Context(), s, standard(t, line.Get("scenario")), text, db)
 }
 
 func TestAFailureReplaysStepForStepOnEveryStore(t *testing.T) {

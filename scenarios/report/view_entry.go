@@ -65,7 +65,7 @@ func (e *entry) Figures() (all []figure) {
 	if e.Verdict != check.Inconclusive && (told.Effects > 0 || !e.Run.JudgedOnData) {
 		all = append(all, figure{count(told.Effects, "effect", "effects"), ""})
 	}
-	if told.Escalations > 0 && e.Escalations > 0 { // a job that a search does not judge is unknown to the checker too
+	if told.Escalations > 0 {
 		all = append(all, figure{"escalated", "escalated"})
 	}
 	if told.Failures > 0 {
@@ -193,10 +193,8 @@ func (e *entry) Notes(program string) (all []note) {
 	if c.Unconfirmed {
 		add("timing", prose, "it did not show again when repeated alone")
 	}
-	if e.Chaos != nil && e.Escalations > 0 {
-		add("escalated", prose, e.jobs(history.Unknown))
-	}
 	if e.Chaos != nil {
+		add("escalated", prose, e.jobs(history.Unknown))
 		add("given up", prose, e.jobs(history.Failed))
 	}
 	if len(c.Plans) > 1 {

@@ -70,7 +70,7 @@ func Replayed(t testing.TB, s subject.Subject, against []explore.Scenario, db st
 	if i < 0 || line.Runner != explore.Runner || line.Get("subject") != s.Name {
 		return false
 	}
-	result, err := explore.Replay(t.Context(), s, against[i], line, db)
+	result, err := explore.Replay(t.Context(), s, against[i], line.String(), db)
 	Must(t, err)
 	if result.Verdict == check.Pass {
 		// One schedule must not pass for the search that the test stands for.
