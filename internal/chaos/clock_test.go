@@ -78,6 +78,18 @@ func TestAFaultOutlastsTheRetries(t *testing.T) {
 	}
 }
 
+func TestABackoffFromADatabaseWithItsOwnClockIsFreeForOneWorkerAndOneFault(t *testing.T) {
+	t.Parallel()
+	db := withDatabase(t)
+	log := func(plan string, with ...option) string {
+		return replayed(t, plan, "sql-backs-off", append(with, withKeys, db)...).require(t, "pass")[0].Log
+	}
+	const outage = "outage:insert+into+jobs*"
+	assert.Contains(t, log(outage, arguments("18s")), "really slept: false")
+	assert.Contains(t, log(outage, arguments("400ms"), twoWorkers), "really slept: true")
+	assert.Contains(t, log(outage+",lose-reply:POST+/effects", arguments("400ms")), "really slept: true")
+}
+
 func TestARandomNameIsNoNewJobHoweverLateItComes(t *testing.T) {
 	t.Parallel()
 	replayed(t, "kill-after:POST+/effects", "new-name-after-a-lease").require(t, "duplicate")

@@ -132,6 +132,7 @@ func (r *run) strike(w *worker, step faults.Step) faults.Fault {
 		return faults.Fault{Kind: kind}
 	}
 	r.disturbedAt = r.now()
+	r.allowBackoff(step, kind)
 	return r.injector.Last()
 }
 

@@ -65,7 +65,10 @@ type timekeeping struct {
 	waiters  []*waiter
 	poked    chan struct{}
 	// skewed says that the clock has left behind a server which keeps its own.
-	skewed   bool
+	skewed bool
+	// backoffUntil is the time up to which it may jump for a process that backs off.
+	backoffUntil time.Duration
+
 	stride   stride
 	watchFor watchLength
 

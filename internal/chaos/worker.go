@@ -223,7 +223,7 @@ func (w *worker) ended(code int, leftBehind bool) process.Exit {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	defer r.signal()
-	w.process, w.exit = nil, code
+	w.process, w.exit, r.backoffUntil = nil, code, 0 // its restart may have to wait for a lease
 	w.exits++
 	w.liftFaults()
 	r.handledSignal = r.handledSignal || w.terminated && (code >= 0 || w.killed)

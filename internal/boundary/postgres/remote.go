@@ -5,6 +5,8 @@ import (
 	"errors"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/anchor-harness/anchor/faults"
 	"github.com/anchor-harness/anchor/internal/testdb"
 )
@@ -114,15 +116,17 @@ func (r *remote) release(db *database, held *before) error {
 	return nil
 }
 
-func (r *remote) close() (err error) {
+// close drops the databases together, so that they share the checkpoint for which each drop waits.
+func (r *remote) close() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	var drops errgroup.Group
 	for _, db := range r.spare {
-		err = errors.Join(err, db.discard())
+		drops.Go(db.discard)
 	}
 	r.spare = nil
 	if r.template != nil {
-		err = errors.Join(err, r.template.Drop())
+		drops.Go(r.template.Drop)
 	}
-	return err
+	return drops.Wait()
 }

@@ -311,6 +311,19 @@ var subjects = map[string]func(){
 		_, _ = db.Exec(context.Background(), `INSERT INTO jobs SELECT job, status FROM (SELECT 'a' AS job, 'done' AS status) AS outcome
 			WHERE job IS NOT NULL AND status IS NOT NULL ON CONFLICT DO NOTHING`)
 	},
+	// After an error it sleeps for as long as its argument says, and tells whether that took real time.
+	"sql-backs-off": func() {
+		_, err := connect().Exec(context.Background(), "INSERT INTO jobs VALUES ('a', 'done') ON CONFLICT DO NOTHING")
+		if err != nil {
+			uptime := func() time.Duration {
+				return must(time.ParseDuration(strings.Fields(string(must(os.ReadFile("/proc/uptime"))))[0] + "s"))
+			}
+			pause, before := must(time.ParseDuration(os.Args[2])), uptime()
+			time.Sleep(pause)
+			crashOn(fmt.Errorf("really slept: %t", uptime()-before > pause*9/10))
+		}
+		crashOn(post("a", "a"))
+	},
 	"sql-error-means-done": func() {
 		db := connect()
 		changes(db, "BEGIN")
