@@ -115,6 +115,13 @@ type Snapshotter interface {
 	Snapshot(ctx context.Context) ([]Table, error)
 }
 
+// Keeper is an [Instance] whose data later runs can begin with.
+type Keeper interface {
+	// Keep returns a boundary whose instances begin with what is committed now. It is called when the
+	// program has stopped and the run has not yet ended, and only Close may follow.
+	Keep(ctx context.Context) (Boundary, error)
+}
+
 // Table is a part of a program's data: a table of a database, a file, or a key of a cache.
 type Table struct {
 	Name string

@@ -28,7 +28,7 @@ type openCall struct {
 	step  faults.Step
 	fault faults.Fault
 	// index is its place in the trace, and process its sender. A call that arrives
-	// after its sender's death has neither.
+	// after its sender's death has neither, nor has one of a start-up that is left out.
 	index   int
 	process *process.Process
 }
@@ -85,7 +85,7 @@ func (w *worker) decide(step faults.Step) openCall {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	call := openCall{step: step}
-	if w.process != nil && !w.killed && r.ctx.Err() == nil {
+	if w.process != nil && !w.killed && r.ctx.Err() == nil && !r.startingUp(step) {
 		fired := r.injector.Fired()
 		call.process, call.fault = w.process, r.strike(w, step)
 		call.index = r.trace.enter(step, fired, call.fault.Kind, r.inbox.phase(), r.now())

@@ -133,7 +133,7 @@ func (s *search) playUntilStruck(ctx context.Context, plan faults.Plan, from sta
 		if err != nil || len(last.missed) == 0 || last.Verdict != check.Pass || len(others) == tries-1 {
 			return last, others, err
 		}
-		others = append(others, last)
+		others, from.from = append(others, last), nil
 	}
 }
 

@@ -30,6 +30,9 @@ const (
 // fewJobs is the most jobs, and fewAlike the most other equal steps, that each meet every fault.
 const fewJobs, fewAlike = 3, 40
 
+// fewMigrations is the most schema changes in a start-up that is not long.
+const fewMigrations = 4
+
 var core = faults.Of(faults.KillAfter, faults.KillBefore, faults.LoseReply, faults.LoseRequest, faults.DiskFull, faults.SecondWorker)
 
 // storeErrors are core faults at a store too. After one of these the connection still works, so a program can go on as if all were well.
@@ -192,7 +195,7 @@ func shape(places []place, i int) string {
 
 // startUp returns the positions of the places that come before the program's work, if those are many.
 func startUp(places []place) (positions []int) {
-	const fewMigrations, fewSteps, nearWork = 4, 32, 8
+	const fewSteps, nearWork = 32, 8
 	work := slices.IndexFunc(places, func(p place) bool { return p.step.Effect || p.delivered })
 	before := places
 	if work >= 0 {
@@ -269,13 +272,16 @@ func (s *search) needless(p place, kind faults.Kind) bool {
 	return kind != faults.LoseRequest && (kind != faults.Outage || !p.worked)
 }
 
-// watchFor says how long a server is watched after a fault at this place. A long watch is for a job that its queue
-// hands out again, and so is not needed if the fault is the run's only one and strikes while no job is in hand.
-func (s *search) watchFor(p place) watchLength {
-	if s.Faults == 1 && (p.rank == oneKill || p.rank == coreFaults && p.beforeEffects) {
+// watchFor says how long a server is watched after a run's last fault, at this place. A long watch is for a job that
+// its queue hands out again, and so is not needed if the fault is the only one and strikes while no job is in hand.
+func (s *search) watchFor(p place, depth int) watchLength {
+	switch {
+	case !s.Reduce || depth < s.Faults:
+		return usualWatch
+	case depth == 1 && (p.rank == oneKill || p.rank == coreFaults && p.beforeEffects):
 		return quickWatch
 	}
-	return usualWatch
+	return sharedWatch
 }
 
 // seesAll reports whether every write of the program's is a step.

@@ -48,6 +48,8 @@ type run struct {
 	holds int
 	// lockstep keeps two workers at the same call for as long as that works.
 	lockstep bool
+	// startsUpUntil names the step before which no call to a store counts.
+	startsUpUntil string
 	// overtaken says that something went on while a call was kept waiting, and handledSignal that SIGTERM did not simply end a process.
 	overtaken     bool
 	handledSignal bool
@@ -83,21 +85,26 @@ type start struct {
 	ahead      time.Duration
 	deliveries []faults.Delivery
 	watch      watchLength
+	// keep, if set, gets what the program has written when it is killed, and a run can then begin from that.
+	keep, from *migrated
 }
 
 // play makes one run. An error means that the harness could not do its work.
-func (s *search) play(ctx context.Context, plan faults.Plan, from start) (*outcome, error) {
+func (s *search) play(ctx context.Context, plan faults.Plan, how start) (*outcome, error) {
 	options := s.Options
-	if from.deliveries != nil {
-		options.Deliveries = from.deliveries
+	if how.deliveries != nil {
+		options.Deliveries = how.deliveries
 	}
 	r := &run{Options: &options, search: s, plan: plan, injector: faults.NewInjector(plan, s.lasting())}
-	r.watchFor = from.watch
+	r.watchFor = how.watch
 	r.id, r.began, r.poked = strings.ToLower(rand.Text()[:12]), time.Now(), make(chan struct{}, 1)
 	r.ctx, r.end = context.WithCancelCause(ctx)
 	defer r.end(nil)
 	for i := range r.workers {
 		r.workers[i] = newWorker(r, i)
+	}
+	if how.from != nil {
+		r.skipStartUp(how.from)
 	}
 	var err error
 	if r.dir, err = os.MkdirTemp(s.Scratch, "state-"); err != nil {
@@ -110,10 +117,14 @@ func (s *search) play(ctx context.Context, plan faults.Plan, from start) (*outco
 	defer limit.Stop()
 	defer r.activity.Busy()()
 	var end ending
-	if err = r.open(from.ahead); err == nil {
+	if err = r.open(how.ahead); err == nil {
 		limit.Reset(s.Settle + r.realWaits())
 		started := time.Now()
-		end = r.work()
+		if how.keep != nil {
+			r.keep(how.keep)
+		} else {
+			end = r.work()
+		}
 		end.cut, end.took = context.Cause(r.ctx), time.Since(started)
 	}
 	err = errors.Join(err, r.close())

@@ -42,6 +42,10 @@ type search struct {
 	remarks remarks
 	// orders holds a func() bool for each other order of the deliveries, which reports whether its ending is accepted.
 	orders sync.Map
+	// migrated, if set, is what runs can begin from.
+	migrated *migrated
+	// restful holds the digests of data with which a server did nothing more in a long watch.
+	restful sync.Map
 }
 
 // surroundings is what the boundaries and the machine allow.
@@ -183,7 +187,11 @@ func (s *search) prepare(ctx context.Context) error {
 }
 
 // explore tries plans of one fault, then extends those that passed or were accepted.
-func (s *search) explore(ctx context.Context) ([]report.Result, error) {
+func (s *search) explore(ctx context.Context) (_ []report.Result, err error) {
+	if err := s.keepMigrated(ctx); err != nil {
+		return nil, err
+	}
+	defer func() { err = s.dropMigrated(err) }()
 	t := newTally(s)
 	attempts := slices.DeleteFunc(s.extend(nil, t.places), func(a attempt) bool { return !s.inShard(a) })
 	for depth := 1; len(attempts) > 0; depth++ {
@@ -231,7 +239,7 @@ func (s *search) level(ctx context.Context, t *tally, attempts []attempt, depth 
 			break
 		}
 		group.Go(func() error {
-			o, others, err := s.try(running, a.plan, start{watch: s.watchFor(a.at)})
+			o, others, err := s.try(running, a.plan, start{watch: s.watchFor(a.at, depth), from: s.migrated})
 			if err != nil {
 				return err
 			}

@@ -27,6 +27,8 @@ const (
 	usualWatch watchLength = iota
 	// quickWatch only lets the server's own timers run.
 	quickWatch
+	// sharedWatch is a quick one if another run has had the usual one with the same data, and nothing came of it.
+	sharedWatch
 	// patientWatch is for a reaper that counts its polls.
 	patientWatch
 )
@@ -176,11 +178,14 @@ func (w *watch) outlastLeases(hurry, stop func() bool) {
 	if w.watchFor == patientWatch {
 		pass(min(half, 20*time.Minute), stride{2, 5 * time.Second})
 	}
-	if w.watchFor == quickWatch && w.is(func() bool { return len(w.injector.Unfired()) == 0 }) {
+	_, restful := w.search.restful.Load(w.digest)
+	if (w.watchFor == quickWatch || restful) && w.is(func() bool { return len(w.injector.Unfired()) == 0 }) {
 		pass(2*half, stride{16, half})
 	} else if pass(half, stride{2, half}) && pass(half, stride{2, duringLease}) {
 		w.locked(func() { w.progressAt = w.now() })
-		pass(min(half, time.Minute), stride{})
+		if pass(min(half, time.Minute), stride{}) {
+			w.watchedWith = w.digest
+		}
 	}
 	if tooSlow() {
 		w.search.remarks.add(untested, "what the server does hours after its work, in some runs: it hardly sleeps, so its clock could not jump far")

@@ -96,3 +96,8 @@ func TestWithoutTheClockARunThatPassesSettleIsInconclusive(t *testing.T) {
 		})
 	}
 }
+
+func TestOnlyRunsThatLeaveTheSameDataShareALongWatch(t *testing.T) {
+	t.Parallel()
+	searched(t, "reaps-after-many-polls", withKeys, serving, only(faults.KillAfter), func(o *setup) { o.Parallel = 1 }).require(t, "duplicate")
+}

@@ -91,6 +91,19 @@ func (t *trace) next(name string) int {
 	return t.counts[name].calls - 1
 }
 
+// withoutFaults returns a copy with which another run can begin.
+func (t *trace) withoutFaults() trace {
+	other := trace{calls: slices.Clone(t.calls), counts: map[string]*stepCount{}, progress: t.progress}
+	for i := range other.calls {
+		c := &other.calls[i]
+		c.fault, c.fired, c.firedAtWork, c.at = faults.None, 0, 0, 0
+	}
+	for name, count := range t.counts {
+		other.counts[name] = new(*count)
+	}
+	return other
+}
+
 func (t *trace) restart() { t.starts++ }
 
 func (t *trace) enter(step faults.Step, fired int, fault faults.Kind, during phase, at time.Duration) int {

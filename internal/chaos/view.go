@@ -23,6 +23,8 @@ type view struct {
 	open []string
 	// tables is kept for clean runs only.
 	tables []faults.Table
+	// digest stands for a server's data, if that was compared.
+	digest uint64
 	// broken holds what the user's checks found, and diverged the data that must be as in a clean run and is not.
 	// differing is the data that is not, and need not be.
 	broken, diverged, differing []check.Finding
@@ -67,6 +69,9 @@ func (r *run) look() (v view) {
 	case len(r.plan) == 0:
 		v.tables = tables
 	default:
+		if r.watchFor == sharedWatch && r.Serve && s.seesAll() && s.sharesClock() {
+			v.digest = s.baseline.Digest(tables)
+		}
 		for _, finding := range s.baseline.Compare(tables) {
 			if s.mustBeSame(finding, tables) {
 				v.diverged = append(v.diverged, finding)

@@ -44,6 +44,25 @@ func (b *Baseline) Compare(got []faults.Table) (findings []check.Finding) {
 	return findings
 }
 
+// Digest is equal for data that differs only in what is masked, and in the order of rows. It is never 0.
+func (b *Baseline) Digest(tables []faults.Table) (digest uint64) {
+	sheets := gather(tables, b.sheetOf)
+	b.applyPatterns(sheets)
+	for name, s := range sheets {
+		if b.model(s).erratic {
+			continue
+		}
+		for _, r := range s.rows {
+			row := maphash.String(seed, name)
+			for _, c := range r.cells {
+				row += maphash.Comparable(seed, [2]string{c.field, c.pattern})
+			}
+			digest += maphash.Comparable(seed, row)
+		}
+	}
+	return digest | 1
+}
+
 // Bookkeeping reports whether a finding from [Baseline.Compare] is only of the sort that
 // a correct program leaves after a crash or a redelivery, such as a count of attempts.
 func (b *Baseline) Bookkeeping(f check.Finding) bool {

@@ -311,3 +311,15 @@ func BenchmarkCompare(b *testing.B) {
 		}
 	}
 }
+
+func TestADigestLeavesOutOnlyWhatIsMasked(t *testing.T) {
+	t.Parallel()
+	const jobs = "jobs(id! state done_at@): "
+	b := learn(jobs + "$id|done|$now; $id|new|NULL")
+	digest := func(rows string) uint64 { return b.Digest(data(jobs + rows)) }
+	clean := digest("$id|done|$now; $id|new|NULL")
+	assert.Equal(t, clean, digest("$id|new|NULL; $id|done|$now"))
+	for _, rows := range []string{"$id|active|$now; $id|new|NULL", "$id|done|NULL; $id|new|$now", "$id|done|$now", "$id|done|$now; $id|new|NULL; $id|new|NULL"} {
+		assert.NotEqual(t, clean, digest(rows), rows)
+	}
+}

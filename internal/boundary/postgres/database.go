@@ -6,6 +6,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/anchor-harness/anchor/faults"
+	"github.com/anchor-harness/anchor/internal/testdb"
 )
 
 // source is where databases come from.
@@ -14,6 +15,8 @@ type source interface {
 	take(ctx context.Context, run faults.Run) (*database, error)
 	// release takes it back once the run has ended, and its clients have been cut off.
 	release(db *database, held *before) error
+	// keep takes it back as release does, and returns a source of databases that are as this one is now.
+	keep(ctx context.Context, db *database) (source, error)
 	close() error
 }
 
@@ -23,6 +26,10 @@ type database struct {
 	// origin is what the set-up left there, if that is known.
 	origin *origin
 	remove func() error
+	// scratch is set on a server that was given by its URL. On our own, data is its directory and exited closes with it.
+	scratch *testdb.Scratch
+	data    string
+	exited  <-chan struct{}
 
 	conn *pgx.Conn
 	// reconnected says that conn is not the first.

@@ -52,15 +52,28 @@ func newLocal(ctx context.Context, c Config) (*local, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--db %s: %w", Local, err)
 	}
-	dir, err := tempdir.New(parentFor(installation.User), "postgres")
+	l, err := emptyLocal(c, installation)
 	if err != nil {
 		return nil, err
 	}
-	l := &local{Config: c, Installation: installation, dir: dir, settings: settings}
 	if err := l.prepare(ctx); err != nil {
 		return nil, errors.Join(err, l.close())
 	}
 	return l, nil
+}
+
+// emptyLocal returns one with a directory, and no image yet.
+func emptyLocal(c Config, installation *cluster.Installation) (*local, error) {
+	dir, err := tempdir.New(parentFor(installation.User), "postgres")
+	if err != nil {
+		return nil, err
+	}
+	if installation.User != 0 {
+		if err := os.Chmod(dir.Path, 0o711); err != nil {
+			return nil, errors.Join(err, dir.Remove())
+		}
+	}
+	return &local{Config: c, Installation: installation, dir: dir, settings: settings}, nil
 }
 
 // parentFor returns "" for the usual temporary directory, unless the server's user cannot enter it or a socket's path there would be too long.
@@ -79,11 +92,6 @@ func parentFor(user uint32) string {
 }
 
 func (l *local) prepare(ctx context.Context) error {
-	if l.User != 0 {
-		if err := os.Chmod(l.dir.Path, 0o711); err != nil {
-			return err
-		}
-	}
 	empty := filepath.Join(l.dir.Path, "empty")
 	if err := l.makeEmpty(ctx, empty); err != nil {
 		return err
@@ -95,8 +103,12 @@ func (l *local) prepare(ctx context.Context) error {
 	if major, _ := strconv.Atoi(strings.TrimSpace(string(version))); major >= ioWorkersFrom {
 		l.settings = append([]string{"io_method=sync"}, settings...)
 	}
-	if l.image, err = l.ReadImage(empty); err != nil || l.SetupSQL == "" {
+	if l.image, err = l.ReadImage(empty); err != nil {
 		return err
+	}
+	if l.SetupSQL == "" {
+		l.origin = &origin{catalog: &catalog{}}
+		return nil
 	}
 	if err := l.image.CopyTo(l.servedDir()); err != nil {
 		return err
@@ -168,7 +180,7 @@ func (l *local) take(ctx context.Context, run faults.Run) (*database, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &database{url: urlOf(data), origin: l.origin, remove: func() error {
+	return &database{url: urlOf(data), origin: l.origin, data: data, exited: exited, remove: func() error {
 		l.returnDir(data, exited, memory)
 		return nil
 	}}, nil
@@ -208,6 +220,23 @@ func (l *local) returnDir(data string, exited <-chan struct{}, memory cluster.Me
 func (l *local) release(db *database, held *before) error {
 	held.letGo()
 	return db.discard()
+}
+
+func (l *local) keep(ctx context.Context, db *database) (source, error) {
+	hangUp(db.conn)
+	if err := cluster.ShutDown(ctx, db.data, db.exited); err != nil {
+		return nil, err
+	}
+	image, err := l.ReadImage(db.data)
+	if err != nil {
+		return nil, err
+	}
+	kept, err := emptyLocal(l.Config, l.Installation)
+	if err != nil {
+		return nil, err
+	}
+	kept.settings, kept.image, kept.origin = l.settings, image, l.origin
+	return kept, nil
 }
 
 func (l *local) close() error { return l.dir.Remove() }

@@ -68,7 +68,7 @@ func (b *boundary) Open(ctx context.Context, run faults.Run) (faults.Instance, e
 	if err != nil {
 		return nil, err
 	}
-	in := &instance{run: run, source: b.source, db: db}
+	in := &instance{boundary: b, run: run, db: db}
 	if in.before, err = holdBefore(ctx, db); err != nil {
 		return nil, errors.Join(err, b.source.release(db, nil))
 	}
@@ -80,8 +80,8 @@ func (b *boundary) Close() error { return b.source.close() }
 
 // instance is the database within one run.
 type instance struct {
+	*boundary
 	run      faults.Run
-	source   source
 	db       *database
 	before   *before
 	backends *backends
@@ -116,7 +116,32 @@ func (in *instance) Attach(host faults.Host) ([]string, error) {
 	}, nil
 }
 
-func (in *instance) Close() (err error) {
+// errNotKept says that a copy of the database would not be as good as the database.
+var errNotKept = errors.New("the database is too large to keep, or its set-up stores the time")
+
+// Keep implements [faults.Keeper].
+func (in *instance) Keep(ctx context.Context) (faults.Boundary, error) {
+	if in.db.origin == nil || len(in.db.origin.large) > 0 {
+		return nil, errNotKept
+	}
+	defer in.run.Busy()()
+	kept := &boundary{ownClock: in.ownClock}
+	err := in.end(func() (err error) {
+		kept.source, err = in.source.keep(ctx, in.db)
+		return err
+	})
+	if kept.source == nil {
+		return nil, err
+	}
+	return kept, nil
+}
+
+func (in *instance) Close() error {
+	return in.end(func() error { return in.source.release(in.db, in.before) })
+}
+
+// end cuts off the clients and gives the database back, unless that is done already.
+func (in *instance) end(giveBack func() error) (err error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.closed {
@@ -129,5 +154,5 @@ func (in *instance) Close() (err error) {
 	in.backends.close()
 	in.reading.Lock()
 	defer in.reading.Unlock()
-	return errors.Join(err, in.source.release(in.db, in.before))
+	return errors.Join(err, giveBack())
 }

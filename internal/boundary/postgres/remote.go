@@ -30,13 +30,30 @@ func newRemote(ctx context.Context, c Config) (*remote, error) {
 	if err != nil {
 		return nil, err
 	}
+	return r, r.adopt(ctx, first)
+}
+
+// adopt runs the set-up in the database, and makes it the template or drops it.
+func (r *remote) adopt(ctx context.Context, first *testdb.Scratch) error {
 	copyable, err := r.study(ctx, first.Target)
 	if err != nil || !copyable {
 		r.origin, r.contents = nil, nil
-		return r, errors.Join(err, first.Drop())
+		return errors.Join(err, first.Drop())
 	}
 	r.template = first
-	return r, nil
+	return nil
+}
+
+func (r *remote) keep(ctx context.Context, db *database) (source, error) {
+	hangUp(db.conn)
+	kept := &remote{Config: Config{Server: r.Server}}
+	if err := kept.adopt(ctx, db.scratch); err != nil {
+		return nil, err
+	}
+	if kept.template == nil || len(kept.origin.large) > 0 {
+		return nil, errors.Join(errNotKept, kept.close())
+	}
+	return kept, nil
 }
 
 // study runs the set-up, and reports whether a copy of its result is as good as running it again.
@@ -83,7 +100,7 @@ func (r *remote) take(ctx context.Context, run faults.Run) (*database, error) {
 	if err != nil {
 		return nil, err
 	}
-	db := &database{url: scratch.Target, origin: r.origin, remove: scratch.Drop}
+	db := &database{url: scratch.Target, origin: r.origin, remove: scratch.Drop, scratch: scratch}
 	switch {
 	case r.template == nil:
 		err = runSetup(ctx, db.url, r.SetupSQL)

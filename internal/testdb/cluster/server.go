@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -61,6 +62,31 @@ func (s *Server) Stop() error {
 	_ = s.process.Signal(os.Interrupt) // it may have exited
 	<-s.exited
 	return s.err
+}
+
+// ShutDown is Stop for the server on this data directory, whoever has started it.
+func ShutDown(ctx context.Context, data string, exited <-chan struct{}) error {
+	text, err := os.ReadFile(filepath.Join(data, "postmaster.pid"))
+	if err != nil {
+		return err
+	}
+	var pid int
+	if _, err := fmt.Sscan(string(text), &pid); err != nil {
+		return fmt.Errorf("read the server's id in postmaster.pid: %w", err)
+	}
+	process, err := os.FindProcess(pid)
+	if err != nil {
+		return err
+	}
+	if err := process.Signal(os.Interrupt); err != nil {
+		return err
+	}
+	select {
+	case <-exited:
+		return ctx.Err() // its end would have killed the server
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 // Abandon does what the death of this process would: the server stops, and its directory goes.

@@ -170,6 +170,19 @@ var fileSubjects = map[string]func(){
 			return fmt.Sprint("j", job)
 		})
 	},
+	"migrates": func() {
+		db, migrated := migrate()
+		// It is told whether to do each thing when it has just migrated, and when it has not.
+		does := func(arg int) bool { return os.Args[arg] == "always" || migrated }
+		key := ""
+		if does(3) {
+			key = "a"
+		}
+		if does(2) && post("a", key) != nil {
+			crashOn(post("a", key))
+		}
+		changes(db, "UPDATE version SET n = 99")
+	},
 	"long-start-up": func() {
 		db := connect()
 		for i := range must(strconv.Atoi(os.Args[2])) {

@@ -157,6 +157,18 @@ func changes(db *pgx.Conn, sql string) bool {
 	return must(db.Exec(context.Background(), sql)).RowsAffected() > 0
 }
 
+// migrate makes six tables, and notes its version after each.
+func migrate() (db *pgx.Conn, migrated bool) {
+	db = connect()
+	var version int
+	crashOn(db.QueryRow(context.Background(), "SELECT n FROM version").Scan(&version))
+	for ; version < 6; version++ {
+		changes(db, fmt.Sprintf("CREATE TABLE IF NOT EXISTS t%c (x int)", 'g'+version))
+		migrated = changes(db, fmt.Sprint("UPDATE version SET n = ", version+1))
+	}
+	return db, migrated
+}
+
 // amongManyWrites stores a job's intent and its outcome far from its request. check gets the intent's error.
 func amongManyWrites(check func(error)) {
 	db := connect()

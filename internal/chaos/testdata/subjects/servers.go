@@ -206,6 +206,20 @@ var serverSubjects = map[string]func(){
 			}
 		}
 	},
+	"reaps-after-many-polls": func() {
+		if load("sent") == "" {
+			crashOn(post("a", "a"))
+			store("sent", "yes")
+			store("acked", "yes")
+		}
+		for polls := 0; load("acked") == ""; polls++ {
+			if time.Sleep(time.Minute); polls == 15 {
+				crashOn(post("a", ""))
+				store("acked", "yes")
+			}
+		}
+		idle()
+	},
 	// Its queue hands a job out again if it has not been acknowledged for an hour.
 	"acks-after-recording": func() {
 		for ; ; time.Sleep(time.Minute) {
