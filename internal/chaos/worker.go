@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/anchor-harness/anchor/faults"
+	"github.com/anchor-harness/anchor/internal/freeport"
 	"github.com/anchor-harness/anchor/internal/process"
 	"github.com/anchor-harness/anchor/scenarios/history"
 )
@@ -42,9 +43,12 @@ type worker struct {
 func newWorker(r *run, i int) *worker {
 	w := &worker{run: r, name: "worker-" + strconv.Itoa(i+1), number: i}
 	w.port = sync.OnceValues(func() (int, error) {
-		port, err := freePort()
-		r.ports.Store(port, true)
-		return port, err
+		address, err := freeport.Address()
+		if err != nil {
+			return 0, err
+		}
+		r.ports.Store(address.Port, true)
+		return address.Port, nil
 	})
 	w.env = sync.OnceValues(func() ([]string, error) {
 		env, err := r.attach(w)
