@@ -150,6 +150,7 @@ type Delivery struct {
 	// Name is its step's, as "POST /hook", and Job that of the work which it brings.
 	Name, Job string
 	// Send makes one attempt at the program's address, at this time on the run's clock. It dials
-	// with dial, and waits for the answer. An Outcome without Err means that the work is accepted.
+	// with dial, and waits for the answer. An Outcome without Err means that the work is accepted,
+	// and one that is Idle too that the program asks for it to come again later.
 	Send func(ctx context.Context, dial func() (net.Conn, error), now time.Time) (Outcome, error)
 }

@@ -130,6 +130,12 @@ func (s *search) learn(clean []*outcome) (bad *outcome) {
 	first := clean[0]
 	s.findLeading(first)
 	s.expected, s.noEffects, s.varying = first.seen, first.JudgedOnData, map[string]bool{}
+	s.pollers = map[string]bool{}
+	for _, c := range first.trace.calls {
+		if c.watching && !c.worked && c.step.Seam == faults.Store {
+			s.pollers[c.step.Name] = true
+		}
+	}
 	var data [][]faults.Table
 	for i, o := range clean {
 		s.expected.loosen(o.seen)

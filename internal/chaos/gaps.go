@@ -42,6 +42,8 @@ func (t *tally) gaps(intermittent []string) []string {
 	add(t.KeyLifetime > max(t.slowRestart(), t.downtime()), "the expiry of keys, which comes after the latest restart (--slow-restart)")
 	add(t.remarks.has(afterDecline), "a job that is declined for good, which need not be finished; the program then %s",
 		strings.Join(t.remarks.list(afterDecline), ", and "))
+	unbroken := slices.DeleteFunc(t.remarks.all(afterFault), func(name string) bool { return slices.Contains(t.remarks.all(compensation), name) })
+	add(len(unbroken) > 0 && t.Faults == 1, "faults at %s, which the program only sends after another fault (--faults 2)", strings.Join(abridged(unbroken), ", "))
 	gaps = append(gaps, t.remarks.list(untested)...)
 
 	add(t.Records == "" && !t.noEffects && !t.Serve, "the command's own records (--records); a final exit 0 was taken to say that every job is done")

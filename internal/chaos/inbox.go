@@ -134,7 +134,10 @@ func (r *run) deliver(d faults.Delivery, morePending bool) {
 // that has it sent, and fault the one that strikes when it is first answered.
 func (w *worker) send(d faults.Delivery, cause faults.Kind, fault faults.Fault) (accepted bool) {
 	r, step := w.run, deliveryStep(d, false)
-	var answer string
+	var (
+		answer string
+		putOff bool
+	)
 	for attempt := 1; attempt <= maxAttempts; attempt++ {
 		conn, err := w.dial()
 		if err != nil {
@@ -160,7 +163,7 @@ func (w *worker) send(d faults.Delivery, cause faults.Kind, fault faults.Fault) 
 		} else {
 			outcome.Err = "no answer"
 		}
-		answer = outcome.Err
+		answer, putOff = outcome.Err, outcome.Idle
 		if answer == "" {
 			r.locked(func() { r.inbox.order = append(r.inbox.order, d.Job) })
 		}
@@ -171,10 +174,23 @@ func (w *worker) send(d faults.Delivery, cause faults.Kind, fault faults.Fault) 
 			r.locked(func() { answer += quoteLog(r.output.log.String()) + r.clues() })
 			r.fail(fmt.Errorf("with no fault at all, the command does not accept %s: %s", d.Name, answer))
 		}
-		r.locked(w.liftFaults) // the program has given up, as one that exits does
+		r.locked(func() {
+			w.liftFaults() // the program has given up, as one that exits does
+			if attempt > 1 && strikes(r.plan, faults.Delay) {
+				r.inbox.overlap(w) // it may be waiting for the delivery that is late
+			}
+		})
+		if putOff && strikes(r.plan, faults.Overtake) {
+			r.wait(forever, func() bool { return r.holds == 0 }) // it is the harness that keeps the other delivery from ending
+		}
 		r.sleep(r.retryPause(attempt))
 	}
-	r.record(history.Event{Type: history.Stuck, Actor: w.name, Job: d.Job, Detail: fmt.Sprintf("%s was sent %d times, and the last time it got %s", d.Name, maxAttempts, answer)})
+	detail := fmt.Sprintf("%s was sent %d times, and the last time it got %s", d.Name, maxAttempts, answer)
+	if putOff && !r.is(r.free) {
+		r.doubt(detail + ", as it might while a claim lasts" + r.search.clockAdvice())
+		return false
+	}
+	r.record(history.Event{Type: history.Stuck, Actor: w.name, Job: d.Job, Detail: detail})
 	return false
 }
 

@@ -36,6 +36,10 @@ func TestWebhooks(t *testing.T) {
 		{"acts-then-answers", "duplicate", "lose-reply at POST /effects", []option{oneEvent, only(faults.LoseReply)}},
 		{"overwrites", "diverged", "delay at deliver POST /hook", []option{twoEvents, only(faults.Delay)}},
 		{"overwrites-two-rows", "diverged", "delay at deliver POST /hook", []option{twoEvents, only(faults.Delay)}},
+		{"last-to-come-is-active", "diverged", "delay at deliver POST /hook", []option{twoEvents, only(faults.Delay)}},
+		{"marks-stale-events", "pass", "", []option{twoEvents, only(faults.Delay)}},
+		{"waits-for-the-earlier", "pass", "", []option{twoEvents, only(faults.Delay)}},
+		{"claims-for-a-minute", "pass", "", []option{oneEvent, withKeys, only(faults.KillAfter, faults.Overtake)}},
 		{"keeps-the-newest", "pass", "", []option{twoEvents, only(faults.Delay, faults.Redeliver, faults.Overtake)}},
 		{"credits-once", "diverged", "", []option{twoEvents, twoWorkers, only(faults.FreezeBefore)}},
 		{"drops-an-early-webhook", "forgotten", "overtake(reply) at POST /effects (for a)", []option{

@@ -3,7 +3,9 @@ package chaos
 import (
 	"cmp"
 	"context"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -43,19 +45,23 @@ func (s *search) acceptOrder(ctx context.Context, deliveries []faults.Delivery) 
 	if err != nil {
 		return false
 	}
-	var totals []string
+	var excuses []string
 	for _, finding := range s.baseline.Compare(o.tables) {
-		if likeRunningTotal(finding) && rowCount(o.tables, finding.Name)-rowCount(single.tables, finding.Name) >= len(deliveries)-1 {
-			totals = append(totals, finding.Name)
-		} else if s.mustBeSame(finding, o.tables) {
+		grows := rowCount(o.tables, finding.Name)-rowCount(single.tables, finding.Name) >= len(deliveries)-1
+		switch {
+		case grows && likeRunningTotal(finding):
+			excuses = append(excuses, finding.Name+" depends on the order of the deliveries, and was taken to hold a running total")
+		case grows && marksStale(finding):
+			excuses = append(excuses, finding.Name+" depends on the order of the deliveries, and was taken to mark those that came too late")
+		case s.mustBeSame(finding, o.tables):
 			return false
 		}
 	}
-	for _, table := range totals {
-		s.remarks.add(untested, table+" depends on the order of the deliveries, and was taken to hold a running total")
+	for _, excuse := range excuses {
+		s.remarks.add(untested, excuse)
 	}
 	s.baseline.Accepts(o.tables)
-	return len(totals) > 0
+	return len(excuses) > 0
 }
 
 func rowCount(tables []faults.Table, name string) (rows int) {
@@ -69,13 +75,24 @@ func rowCount(tables []faults.Table, name string) (rows int) {
 
 // likeRunningTotal reports whether a table has the same rows, and several of them other values.
 // An old event that overwrites a newer one changes one row, while a swap changes the totals of both.
+// Rows that have only traded a flag or a status say that the wrong one is current.
 func likeRunningTotal(finding check.Finding) bool {
 	rows := map[string]bool{}
 	for _, d := range finding.Differences {
-		if d.Column == "" {
+		number, err := strconv.ParseFloat(d.Got, 64)
+		isFlag := err != nil || (number == 0 || number == 1) && (d.Want == "0" || d.Want == "1")
+		traded := slices.ContainsFunc(finding.Differences, func(other check.Difference) bool { return other.Column == d.Column && other.Want == d.Got })
+		if d.Column == "" || isFlag && traded && d.Got != "null" && d.Want != "null" {
 			return false
 		}
 		rows[d.Row] = true
 	}
 	return len(rows) > 1
+}
+
+var staleMark = regexp.MustCompile(`(?i)skip|ignor|stale|supersed|outdated|obsolete|out.of.order`)
+
+// marksStale reports whether a table differs only in saying that deliveries were passed over.
+func marksStale(finding check.Finding) bool {
+	return !slices.ContainsFunc(finding.Differences, func(d check.Difference) bool { return d.Column == "" || !staleMark.MatchString(d.Got) })
 }

@@ -138,6 +138,7 @@ func (r *run) judgeEnding(end ending, o *outcome) {
 		return
 	}
 	o.Found = slices.Concat(o.Found, end.broken, end.diverged)
+	r.search.noteOrder(o.seen)
 	if o.implied && !r.Serve && len(o.plan) > 0 {
 		for _, name := range o.neverAsked(r.search.expected) {
 			o.Found = append(o.Found, check.Finding{Violation: check.Lost, Job: name, Detail: "the program ended without ever asking for " + name})
@@ -153,6 +154,17 @@ func (r *run) judgeEnding(end ending, o *outcome) {
 			}
 			o.Found = append(o.Found, check.Finding{Violation: check.Lost, Job: o.Jobs[i].ID, Detail: detail})
 			o.excuse(i)
+		}
+	}
+}
+
+// noteOrder names the effects that a job had in another order than in a clean run, which may or may not do harm.
+func (s *search) noteOrder(seen []job) {
+	for i, j := range seen[:min(len(seen), len(s.expected))] {
+		clean := s.expected[i].kinds
+		if !slices.Equal(j.kinds, clean) && slices.Equal(slices.Sorted(slices.Values(j.kinds)), slices.Sorted(slices.Values(clean))) {
+			s.remarks.add(untested, fmt.Sprintf("the order of a job's effects, which was %s in some runs, and %s in a clean run",
+				strings.Join(j.kinds, ", then "), strings.Join(clean, ", then ")))
 		}
 	}
 }

@@ -123,6 +123,22 @@ func (s *search) followUps(o *outcome) (plans []faults.Plan) {
 	return plans
 }
 
+// uncovered returns the requests for an effect that the clean run lacks and that follow a decline, such as a saga's compensations.
+// A decline is in the ordinary course of business, so those meet a fault too. After other faults they are only named.
+func (s *search) uncovered(o *outcome) (places []place) {
+	for _, c := range o.trace.calls {
+		switch {
+		case !c.step.Effect || c.fired == 0 || s.clean[0].trace.count(c.step.Name).calls > 0 || s.skips(c.step):
+		case o.plan[0].Kind == faults.Decline:
+			places = append(places, place{call: c})
+			s.remarks.add(compensation, c.step.Name)
+		default:
+			s.remarks.add(afterFault, c.step.Name)
+		}
+	}
+	return places
+}
+
 // tries is how often a plan is run before one of its faults counts as missed.
 const tries = 3
 

@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"slices"
 	"time"
 
 	"github.com/anchor-harness/anchor/faults"
@@ -12,6 +13,8 @@ const (
 	shortPause = 100 * time.Millisecond
 	// pollPause gives a server's pollers a turn too, and stays under the usual wait for a lock.
 	pollPause = 2500 * time.Millisecond
+	// slowestPoll is how long a call that has been overtaken waits for one of them.
+	slowestPoll = 65 * time.Second
 	// startPause is the same for a second worker, which may well sleep a little as it starts.
 	startPause = time.Second
 )
@@ -60,11 +63,26 @@ func (w *worker) overtake(call openCall) (killed bool) {
 	}
 	r.settle(quiet, limit, func() bool { return gone(call.process) })
 	r.locked(func() { r.overtaken = r.overtaken || r.trace.progress > before })
+	if quiet == pollPause && len(r.search.pollers) > 0 && r.is(func() bool { return r.trace.progress > before && r.free() }) {
+		// Only a poll that comes now can see the later write without the earlier one.
+		r.wait(slowestPoll, func() bool { return r.polledSinceWrite() || gone(call.process) })
+		r.settle(0, slowestPoll, nil)
+	}
 	release()
 	if params.Kill {
 		w.kill(call)
 	}
 	return params.Kill
+}
+
+// polledSinceWrite reports whether one of the server's pollers has looked since the last write. The lock is held.
+func (r *run) polledSinceWrite() bool {
+	for _, c := range slices.Backward(r.trace.calls) {
+		if r.search.pollers[c.step.Name] || c.wrote {
+			return r.search.pollers[c.step.Name]
+		}
+	}
+	return false
 }
 
 // takeOver has the other worker have a go at this one's jobs. It returns

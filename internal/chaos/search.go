@@ -76,6 +76,8 @@ type discovery struct {
 	plainClock bool
 	// varying holds the steps that the clean runs made a different number of times.
 	varying map[string]bool
+	// pollers holds those with which an idle server looks for work.
+	pollers map[string]bool
 	// leading holds the requests at which faults are tried in all their forms.
 	leading map[placeKey]bool
 }
@@ -231,6 +233,7 @@ func (s *search) level(ctx context.Context, t *tally, attempts []attempt, depth 
 		done, total int
 		next        = make([][]attempt, len(attempts))
 		aftermaths  = make([]string, len(attempts))
+		uncovered   = make([][]place, len(attempts))
 		// matters says of each kind that was tried whether it ever did what no other kind does.
 		matters = map[faults.Kind]bool{}
 	)
@@ -254,6 +257,8 @@ func (s *search) level(ctx context.Context, t *tally, attempts []attempt, depth 
 					next[i] = s.extend(o.plan, s.places(&o.trace, len(o.plan)))
 				}
 				total += len(next[i])
+			} else if s.tolerates(o) && len(o.missed) == 0 && depth == 1 {
+				uncovered[i] = s.uncovered(o)
 			}
 			if total > maxPlans {
 				t.cut = fmt.Sprintf("there are more than %d plans of %d faults", maxPlans, depth+1)
@@ -274,7 +279,15 @@ func (s *search) level(ctx context.Context, t *tally, attempts []attempt, depth 
 	if done < len(attempts) {
 		return nil, context.Cause(ctx) // a stop between two runs, which none of them reports
 	}
-	seen := map[string]bool{}
+	seen, compensations := map[string]bool{}, map[string]bool{}
+	for i, places := range uncovered {
+		for _, p := range places {
+			if !compensations[p.step.Name] {
+				next[i] = append(next[i], s.extend(attempts[i].plan, []place{p})...)
+			}
+			compensations[p.step.Name] = true
+		}
+	}
 	for i, aftermath := range aftermaths {
 		if aftermath != "" && seen[aftermath] {
 			next[i] = nil

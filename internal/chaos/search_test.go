@@ -341,3 +341,19 @@ func TestNoReductionOrLeapHidesABugThatTakesTime(t *testing.T) {
 		})
 	}
 }
+
+func TestACompensationMeetsFaultsOnceADeclineHasBroughtItAbout(t *testing.T) {
+	t.Parallel()
+	saga := []option{withKeys, withRecords, only(faults.Decline, faults.LoseRequest), func(o *setup) { o.Skip = []string{"rename *"} }}
+	results := searched(t, "forgets-to-undo", saga...).require(t, "denied")
+	assert.Equal(t, "decline at POST /effects #2, then lose-request at DELETE /effects/_", results[0].Scenario)
+	assert.NotContains(t, searched(t, "undoes-half", saga...).require(t, "pass").String(), "only sends after another fault")
+	results = searched(t, "forgets-to-undo", append(saga, only(faults.LoseRequest))...).require(t, "pass")
+	assert.Contains(t, results.String(), "faults at DELETE /effects/_, which the program only sends after another fault")
+}
+
+func TestEffectsInAnotherOrderAreNamed(t *testing.T) {
+	t.Parallel()
+	results := searched(t, "ships-out-of-order", withKeys, only(faults.LoseRequest)).require(t, "pass")
+	assert.Contains(t, results.String(), "which was invoice, then effect in some runs, and effect, then invoice in a clean run")
+}

@@ -80,3 +80,9 @@ func TestIDsThatCommitOutOfOrder(t *testing.T) {
 	searched(t, "relays-by-cursor", outbox...).require(t, "lost")
 	searched(t, "relays-by-flag", outbox...).require(t, "pass")
 }
+
+func TestAClaimThatOutlastsEveryAttemptInRealTimeIsNoFinding(t *testing.T) {
+	t.Parallel()
+	results := replayed(t, "kill-after:POST+/effects", "claims-for-a-minute", oneEvent, withKeys, untraced)
+	assert.Contains(t, results.require(t, "inconclusive").String(), "as it might while a claim lasts")
+}

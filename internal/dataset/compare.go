@@ -103,6 +103,8 @@ func (b *Baseline) compareTo(want, got map[string]*sheet) (found []divergence) {
 			p.run()
 			if renumbering := p.renumbering(); len(renumbering) > 0 {
 				moved[name] = renumbering
+				// A cursor stands at the last row, whichever that is.
+				moved[name+" at its end"] = map[string]string{got[name].lastSerial(): want[name].lastSerial()}
 			}
 			if d := b.judge(p, want[name], got[name]); d.count > 0 {
 				found = append(found, d)

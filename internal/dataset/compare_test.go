@@ -25,12 +25,15 @@ var runs atomic.Int64
 func data(tables ...string) (made []faults.Table) {
 	n := runs.Add(1)
 	now := time.Now().Add(time.Duration(n) * (25*time.Hour + 61*time.Second))
+	// Unlike the others, these are as far apart as the clocks of real runs are.
+	inDays := func(days int) string { return fmt.Sprint(time.Now().AddDate(0, 0, days+int(n%2)).Unix() + n) }
 	random := func(text string) string {
 		for strings.Contains(text, "$id") {
 			text = strings.Replace(text, "$id", strings.ToLower(rand.Text()[:8]+"-"+rand.Text()[:12]), 1)
 		}
 		return strings.NewReplacer(
 			"$now", now.Format(time.RFC3339Nano), "$ctime", now.Format(time.UnixDate), "$date", now.Format(time.DateOnly), "$unix", fmt.Sprint(now.Unix()),
+			"$month", inDays(30), "$twomonths", inDays(60),
 			"$pid", fmt.Sprint(4000+n), "$salt", base64.StdEncoding.EncodeToString([]byte("\xff\xff\xfb"+rand.Text()[:13])),
 		).Replace(text)
 	}
@@ -123,6 +126,8 @@ func TestWhatIsMasked(t *testing.T) {
 		{"random names", "out/receipt-$id.txt: ann & out/receipt-$id.txt: bob & job:$id(value): x", "out/receipt-$id.txt: bob & out/receipt-$id.txt: ann & job:$id(value): x"},
 		{"the server's own date", "t(day): " + time.Now().Format(time.DateOnly), "t(day): " + time.Now().AddDate(0, 0, 1).Format(time.DateOnly)},
 		{"a term that starts today", "t(paid_until@): 2099-01-01", "t(paid_until@): 2099-01-02"},
+		{"a term that is counted from now", "t(a expires_at): 1|$month", "t(a expires_at): 1|$month"},
+		{"a cursor at the last row", "t(id# a): 1|x; 2|y & cursor(last_id): 2", "t(id# a): 3|x; 2|y & cursor(last_id): 3"},
 		{"an empty table that is missing", "t(a): ", ""},
 	})
 }
@@ -136,6 +141,8 @@ func TestWhatDiverges(t *testing.T) {
 		{"a missing row", "ledger(ref amount): p|5; q|5", "ledger(ref amount): p|5"},
 		{"a time that is null", "jobs(id# done_at@): 1|$now", "jobs(id# done_at@): 1|NULL"},
 		{"a doubled term", "plans(id# paid_until@): 1|2099-02-01", "plans(id# paid_until@): 1|2099-03-01"},
+		{"a doubled term that is counted from now", "users(name! expires_at): ann|$month", "users(name! expires_at): ann|$twomonths"},
+		{"a cursor that is behind", "t(id# a): 1|x; 2|y & cursor(last_id): 2", "t(id# a): 3|x; 4|y & cursor(last_id): 3"},
 		{"a count that equals a moved id", "t(id# n): 1|1", "t(id# n): 2|2"},
 		{"a row under another parent", "t(id# a): 1|x; 2|y & u(parent>t n): 1|10; 2|20", "t(id# a): 2|x; 3|y & u(parent>t n): 3|10; 2|20"},
 		{"an amount beside random text", "out.txt: $now paid ann 500 as $id", "out.txt: $now paid ann 1000 as $id"},

@@ -56,6 +56,8 @@ type field struct {
 	// identifies says that it may hold such numbers, by its name.
 	identifies  bool
 	bookkeeping bool
+	// slack is set for a time up to which something is granted, and is how far that may be from a clean run's.
+	slack time.Duration
 }
 
 func newField(name string, columns []faults.Column) *field {
@@ -226,8 +228,13 @@ func (f *field) learn(name string, places [][]place, hashes [][]uint64, now time
 			texts[run] = append(texts[run], p.cell.text)
 		}
 	}
+	if !f.bookkeeping && termWords.hasAny(words(name)) {
+		if f.slack = slackOfTerms(texts, now); f.slack > 0 {
+			return
+		}
+	}
 	switch {
-	case f.column.Serial, f.column.Time && (f.bookkeeping || !termWords.hasAny(words(name))):
+	case f.column.Serial, f.column.Time:
 		f.precision = presence
 	case slices.ContainsFunc(texts[0], func(text string) bool { return holdsClockReading(text, now) }):
 		f.precision = byTokens
@@ -241,6 +248,33 @@ func (f *field) learn(name string, places [][]place, hashes [][]uint64, now time
 		}
 		f.tokens = nil
 	}
+}
+
+// slackOfTerms takes each run's values of a field. It returns 0 unless they are times, some far from now, on which the runs roughly agree.
+func slackOfTerms(runs [][]string, now time.Time) time.Duration {
+	// A date moves if a search runs past midnight. One that is counted from now moves with the run's clock too.
+	const dayOrSo = 36 * time.Hour
+	times := make([][]time.Time, len(runs))
+	for run, texts := range runs {
+		for _, text := range texts {
+			at, ok := timeOf(text)
+			if !ok {
+				return 0
+			}
+			times[run] = append(times[run], at)
+		}
+		slices.SortFunc(times[run], time.Time.Compare)
+	}
+	if !slices.ContainsFunc(times[0], func(at time.Time) bool { return at.Sub(now).Abs() >= clockRange }) {
+		return 0
+	}
+	for _, slack := range []time.Duration{0, clockRange} {
+		near := func(a, b time.Time) bool { return a.Sub(b).Abs() <= slack }
+		if !slices.ContainsFunc(times, func(run []time.Time) bool { return !slices.EqualFunc(run, times[0], near) }) {
+			return max(slack, dayOrSo)
+		}
+	}
+	return 0
 }
 
 // extend adds the field to the hashes of the rows, if every run then still has the same ones.

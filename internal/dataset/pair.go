@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 )
 
 // A row without an equal is held against at most a window of others. All of a table's rows
@@ -73,9 +72,10 @@ func (p *pairing) run() {
 	}
 }
 
-func (p *pairing) hash(r *row, withBookkeeping bool) (sum uint64) {
+// hash leaves out the bookkeeping and the terms, unless it is to be strict.
+func (p *pairing) hash(r *row, strict bool) (sum uint64) {
 	for i := range r.cells {
-		if f := p.field(r.cells[i].field, p.sheet); f.precision != ignored && (withBookkeeping || !f.bookkeeping) {
+		if f := p.field(r.cells[i].field, p.sheet); f.precision != ignored && (strict || !f.bookkeeping && f.slack == 0) {
 			sum += r.cells[i].hash()
 		}
 	}
@@ -197,15 +197,12 @@ func (p *pairing) differences(want, got *row) []fieldDifference {
 	return slices.DeleteFunc(all, func(d fieldDifference) bool { return d.field.precision == ignored || len(d.want)+len(d.got) == 0 })
 }
 
-// dayOrSo is how far a date may move because a search ran past midnight.
-const dayOrSo = 36 * time.Hour
-
 // agree reports whether two values whose patterns differ are as good as equal.
 func (p *pairing) agree(f *field, want, got cell) bool {
-	if f.column.Time {
+	if f.slack > 0 {
 		w, wantOK := timeOf(want.text)
 		g, gotOK := timeOf(got.text)
-		return wantOK && gotOK && w.Sub(g).Abs() < dayOrSo
+		return wantOK && gotOK && w.Sub(g).Abs() <= f.slack
 	}
 	// A bare number is taken for a quantity, unless its name says otherwise.
 	mayHoldSerial := f.references == "" && len(p.numbers) > 0 && (f.identifies || strings.Trim(got.text, "0123456789.-") != "")

@@ -81,6 +81,8 @@ func gather(tables []faults.Table, nameOf func(faults.Table) string) map[string]
 	return sheets
 }
 
+func (s *sheet) lastSerial() string { return s.rows[len(s.rows)-1].serial }
+
 func (s *sheet) allRows() []*row {
 	if s == nil {
 		return nil

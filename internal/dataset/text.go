@@ -54,13 +54,16 @@ func (v vocabulary) mask(text string) string {
 	})
 }
 
+// clockRange is more than a run's clock moves by, with a late restart and a day to recover.
+const clockRange = 3 * 24 * time.Hour
+
 var shortDuration = regexp.MustCompile(`^[\d.]+(ms|us|µs|ns)$`)
 
 // readsClock reports whether the token is about the present time, or a short duration. Clean runs can agree on
 // one by chance, or because it came from a server whose clock they cannot set apart, and later runs will not.
 func readsClock(t string, now time.Time) bool {
 	at, ok := timeOf(t)
-	return ok && at.Sub(now).Abs() < 3*24*time.Hour || strings.HasSuffix(t, "s") && shortDuration.MatchString(t)
+	return ok && at.Sub(now).Abs() < clockRange || strings.HasSuffix(t, "s") && shortDuration.MatchString(t)
 }
 
 func timeOf(text string) (time.Time, bool) {

@@ -81,7 +81,15 @@ func (op Operation) Consumes() bool {
 }
 
 // Idempotent reports whether equal requests leave the service as one does.
-func (op Operation) Idempotent() bool { return op.Name == "PutItem" || op.Name == "DeleteItem" }
+func (op Operation) Idempotent() bool {
+	if op.Name == "UpdateItem" {
+		return setsConstants.MatchString(gjson.Get(op.Content, "UpdateExpression").Str)
+	}
+	return op.Name == "PutItem" || op.Name == "DeleteItem"
+}
+
+// setsConstants matches an update expression that only gives attributes values from the request.
+var setsConstants = regexp.MustCompile(`^\s*(?i:SET)\s+[\w#.]+\s*=\s*:\w+(\s*,\s*[\w#.]+\s*=\s*:\w+)*\s*$`)
 
 // Fields returns a reply as JSON. XML becomes one object, with the text of the first element of each name.
 func (op Operation) Fields(reply []byte) []byte {

@@ -46,6 +46,17 @@ func TestWhatOnlyReads(t *testing.T) {
 	}
 }
 
+func TestWhichUpdatesCanBeRepeated(t *testing.T) {
+	t.Parallel()
+	for expression, harmless := range map[string]bool{
+		"SET paid = :n": true, "set #s = :s, a.b=:b": true,
+		"ADD paid :n": false, "SET paid = paid + :n": false, "SET a = :a ADD n :n": false, "SET l = list_append(l, :x)": false, "": false,
+	} {
+		op, _ := parse("DynamoDB_20120810.UpdateItem", `{"UpdateExpression": "`+expression+`"}`)
+		assert.Equal(t, harmless, op.Idempotent(), expression)
+	}
+}
+
 func FuzzOperation(f *testing.F) {
 	f.Add("A.B", `{"ClientToken": "a"}`)
 	f.Add("", "Action=A&Version=2010-03-31&<a><b>c</b></a>")

@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -119,6 +120,8 @@ func (r Request) Delivery(job string) faults.Delivery {
 	return faults.Delivery{Name: r.name(), Job: job, Send: r.send}
 }
 
+var tryLater = []int{http.StatusConflict, http.StatusLocked, http.StatusTooEarly, http.StatusTooManyRequests, http.StatusServiceUnavailable}
+
 func (r Request) send(ctx context.Context, dial func() (net.Conn, error), now time.Time) (faults.Outcome, error) {
 	conn, err := dial()
 	if err != nil {
@@ -149,7 +152,7 @@ func (r Request) send(ctx context.Context, dial func() (net.Conn, error), now ti
 		response.Body.Close()
 		switch code := response.StatusCode; {
 		case code >= http.StatusMultipleChoices:
-			return faults.Outcome{Err: httpproxy.Status(response)}, nil
+			return faults.Outcome{Err: httpproxy.Status(response), Idle: slices.Contains(tryLater, code)}, nil
 		case code >= http.StatusOK:
 			return faults.Outcome{Detail: httpproxy.Status(response)}, nil
 		}

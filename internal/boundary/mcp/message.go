@@ -125,6 +125,9 @@ type Result struct {
 // statusWord is what a tool puts in its id field when it has none to give, as "ok".
 var statusWord = regexp.MustCompile(`^([A-Za-z][a-z]{0,9}|OK)$`)
 
+// madeBy finds in a tool's name what it makes, as "refund" in create_refund.
+var madeBy = regexp.MustCompile(`^(?:(?:create|issue|make|place|send)[_-]?)?([A-Za-z][a-z]*)$`)
+
 // Result reads the response to the request.
 func (m Message) Result(response Message) Result {
 	const longest = 120
@@ -136,7 +139,12 @@ func (m Message) Result(response Message) Result {
 	if result.Get("isError").Bool() {
 		return Result{Err: fmt.Sprintf("the tool failed: %.*s", longest, result.Get("content.0.text"))}
 	}
-	id := result.Get("structuredContent.id").String()
+	content := result.Get("structuredContent")
+	id := content.Get("id").String()
+	if made := madeBy.FindStringSubmatch(m.Tool()); id == "" && made != nil {
+		thing := strings.ToLower(made[1])
+		id = cmp.Or(content.Get(thing+"_id").String(), content.Get(thing+"Id").String())
+	}
 	if statusWord.MatchString(id) || m.holds(id) {
 		id = "" // it may be the account's, and would hide a second credit
 	}

@@ -185,6 +185,15 @@ func TestAServerThatDiesInACallEndsTheSession(t *testing.T) {
 	rig.AwaitQuiet(0)
 }
 
+func TestAnIDMayBeNamedForWhatTheToolMakes(t *testing.T) {
+	t.Parallel()
+	response, _ := mcp.Parse([]byte(`{"jsonrpc":"2.0","id":1,"result":{"structuredContent":{"refund_id":"re_1","accountId":"ac_1"}}}`))
+	for tool, want := range map[string]string{"refund": "re_1", "create_refund": "re_1", "createAccount": "ac_1", "credit_account": "", "raise_refund": ""} {
+		call, _ := mcp.Parse([]byte(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"` + tool + `"}}`))
+		assert.Equal(t, want, call.Result(response).ID, tool)
+	}
+}
+
 func FuzzMessage(f *testing.F) {
 	f.Add([]byte(`{"jsonrpc":"2.0","id":"a","method":"tools/call","params":{"name":"a *","arguments":{"job":[1]},"_meta":{"io.modelcontextprotocol/x":1}}}`),
 		[]byte(`{"jsonrpc":"2.0","id":"a","result":{"structuredContent":{"id":1},"tools":[{"name":"b"}],"nextCursor":"c"}}`))

@@ -78,8 +78,8 @@ func (u *upstream) read(call httpproxy.Call) *request {
 		read:    func(response *http.Response, _ func(answer)) answer { return readWhole(response) },
 		failure: httpproxy.Failure,
 	}
-	r.noID = fmt.Sprintf(`replies to %s have no "id" of their own, so each one counts as a new effect; anchor.toml can name another field`, r.name)
-	if call.Writes() {
+	r.noID = fmt.Sprintf(`replies to %s have no "id" of their own, so each one counts as a new effect; id in anchor.toml can name another field`, r.name)
+	if call.Writes() && !r.logsIn() {
 		r.role = acts
 	}
 	if call.Method == http.MethodPut || call.Method == http.MethodDelete {
@@ -101,6 +101,15 @@ func (u *upstream) read(call httpproxy.Call) *request {
 		u.tell(faults.Doubt, "%s holds a batch of MCP messages, whose tool calls are not read", r.name)
 	}
 	return r
+}
+
+// logsIn reports whether the request asks an OAuth server for a token, by a grant that it does not use up.
+func (r *request) logsIn() bool {
+	if !bytes.Contains(r.Payload, []byte("grant_type")) {
+		return false
+	}
+	grant := cmp.Or(gjson.GetBytes(r.Payload, "grant_type").Str, r.form().Get("grant_type"))
+	return slices.Contains([]string{"client_credentials", "password", "urn:ietf:params:oauth:grant-type:jwt-bearer"}, grant)
 }
 
 func readWhole(response *http.Response) answer {
@@ -216,6 +225,6 @@ func (u *upstream) checkJob(r *request, asked faults.Effect) {
 	case u.Job != "":
 		u.tell(faults.Doubt, "%s has no field %s, which should name its job", r.name, u.Job)
 	case r.unnamed == "":
-		u.tell(faults.Note, `%s has no field "job", so equal requests count as one job; anchor.toml can name another field`, r.name)
+		u.tell(faults.Note, `%s has no field "job", so equal requests count as one job; job in anchor.toml can name another field`, r.name)
 	}
 }

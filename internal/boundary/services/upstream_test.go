@@ -94,22 +94,24 @@ func TestWhatAnUpstreamsRepliesShow(t *testing.T) {
 		requests    requests
 		want, doubt string
 	}{
-		"stable key":           {"", requests{charge, charge}, "made a ch_1, repeated a ch_1", ""},
-		"no key":               {"", twice("POST", "/charges", "", jobA), "made a ch_1, made a ch_2", ""},
-		"no job, no key":       {"", twice("POST", "/charges", "", "amount=5"), "made ? ch_1, made ? ch_2", ""},
-		"an empty list":        {"", requests{{"POST", "/charges", "", `{"job": [ ]}`}}, "made ? ch_1", ""},
-		"one key for two jobs": {"", requests{charge, {"POST", "/charges", "k", jobB}}, "made a ch_1, repeated b ch_1", ""},
-		"the account's id":     {"", twice("POST", "/accounts/acct_7/credit", "", jobA), "made a acct_7, made a #2", ""},
-		"an id from the JSON":  {"", twice("POST", "/credit", "", `{"job": "a", "to": {"account": 7}}`), "made a 7, made a #2", ""},
-		"an id from the form":  {"", twice("POST", "/credit", "k", "job=a&account=7"), "made a 7, made a #2", ""},
-		"one id, two replies":  {"", twice("POST", "/credit", "", jobA), "made a 7, repeated a 7", "differ in other ways"},
-		"perhaps the order's":  {"", twice("POST", "/orders/1/refunds", "k", jobA), "made a 1, repeated a 1", "the request holds it too"},
-		"said not to be":       {"id = 'id'", twice("POST", "/orders/1/refunds", "k", jobA), "made a 1, repeated a 1", ""},
-		"a put":                {"", twice("PUT", "/accounts/acct_7/credit", "", jobA), "made a acct_7, repeated a acct_7", ""},
-		"a refusal":            {"", requests{{"POST", "/full", "", jobA}}, "refused a", ""},
-		"a failure":            {"", requests{{"POST", "/broken", "", jobA}}, "", "its effects are not known: 502"},
-		"no such job field":    {"job = 'order'", requests{charge}, "made ? ch_1", "no field order"},
-		"no such id field":     {"id = 'uuid'", requests{charge}, "made a #1", "no field uuid"},
+		"stable key":            {"", requests{charge, charge}, "made a ch_1, repeated a ch_1", ""},
+		"no key":                {"", twice("POST", "/charges", "", jobA), "made a ch_1, made a ch_2", ""},
+		"no job, no key":        {"", twice("POST", "/charges", "", "amount=5"), "made ? ch_1, made ? ch_2", ""},
+		"an empty list":         {"", requests{{"POST", "/charges", "", `{"job": [ ]}`}}, "made ? ch_1", ""},
+		"one key for two jobs":  {"", requests{charge, {"POST", "/charges", "k", jobB}}, "made a ch_1, repeated b ch_1", ""},
+		"the account's id":      {"", twice("POST", "/accounts/acct_7/credit", "", jobA), "made a acct_7, made a #2", ""},
+		"an id from the JSON":   {"", twice("POST", "/credit", "", `{"job": "a", "to": {"account": 7}}`), "made a 7, made a #2", ""},
+		"an id from the form":   {"", twice("POST", "/credit", "k", "job=a&account=7"), "made a 7, made a #2", ""},
+		"one id, two replies":   {"", twice("POST", "/credit", "", jobA), "made a 7, repeated a 7", "differ in other ways"},
+		"perhaps the order's":   {"", twice("POST", "/orders/1/refunds", "k", jobA), "made a 1, repeated a 1", "the request holds it too"},
+		"said not to be":        {"id = 'id'", twice("POST", "/orders/1/refunds", "k", jobA), "made a 1, repeated a 1", ""},
+		"a put":                 {"", twice("PUT", "/accounts/acct_7/credit", "", jobA), "made a acct_7, repeated a acct_7", ""},
+		"a login":               {"", requests{{"POST", "/token", "", "grant_type=client_credentials"}, charge}, "made a ch_2", ""},
+		"a token that is spent": {"", requests{{"POST", "/token", "", `{"grant_type": "refresh_token"}`}}, "made ? ch_1", ""},
+		"a refusal":             {"", requests{{"POST", "/full", "", jobA}}, "refused a", ""},
+		"a failure":             {"", requests{{"POST", "/broken", "", jobA}}, "", "its effects are not known: 502"},
+		"no such job field":     {"job = 'order'", requests{charge}, "made ? ch_1", "no field order"},
+		"no such id field":      {"id = 'uuid'", requests{charge}, "made a #1", "no field uuid"},
 		"named fields": {
 			"effects = ['post /orders/*/charges']\njob = 'meta.order'\nid = 'data.ref'",
 			requests{{"POST", "/login"}, {"POST", "/orders/17/charges", "k", `{"meta": {"order": 17}}`}}, "made 17 2", "",
@@ -164,6 +166,16 @@ func TestRequestsWithoutAJobAreToldApartByTheirKeys(t *testing.T) {
 	assert.NotEqual(t, made[0].Request, made[1].Request)
 	assert.Equal(t, "5", made[0].Amount)
 	assert.Contains(t, r.told(faults.Note), `POST /charges has no field "job"`)
+}
+
+func TestPutsToOneURLAreOneJob(t *testing.T) {
+	t.Parallel()
+	_, config := newShop(t)
+	r := open(t, config)
+	r.do("PUT", "/charges/ch_1", "", "plan=basic")
+	r.do("PUT", "/charges/ch_1", "", "plan=pro")
+	assert.Equal(t, "made ? #1, repeated ? #1", r.effects())
+	assert.Contains(t, r.told(faults.Gap), "which of several different requests PUT /charges/_ came last")
 }
 
 type foreignHost struct{ boundarytest.Host }

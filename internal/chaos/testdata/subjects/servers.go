@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -53,10 +54,17 @@ func locked(handle func(event)) func(event) {
 }
 
 func webhook(handle func(event)) {
-	crashOn(http.ListenAndServe("127.0.0.1:"+os.Getenv("ANCHOR_PORT"), http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	webhookWithStatus(func(e event) int {
+		handle(e)
+		return http.StatusOK
+	})
+}
+
+func webhookWithStatus(handle func(event) int) {
+	crashOn(http.ListenAndServe("127.0.0.1:"+os.Getenv("ANCHOR_PORT"), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var e event
 		crashOn(json.NewDecoder(r.Body).Decode(&e))
-		handle(e)
+		w.WriteHeader(handle(e))
 	})))
 }
 
@@ -76,7 +84,7 @@ func sqlWebhook(credit func(tx pgx.Tx, e event)) {
 // relay serves a webhook that writes to an outbox, which it polls each second. take picks the next row, and mark notes that it is sent.
 func relay(take, mark string) {
 	go sqlWebhook(func(pgx.Tx, event) {})
-	for db := connect(); ; time.Sleep(time.Second) {
+	for db := connect(); ; time.Sleep(20 * time.Second) {
 		for {
 			var job string
 			err := db.QueryRow(context.Background(), take).Scan(&job)
@@ -158,6 +166,42 @@ var serverSubjects = map[string]func(){
 				wallet{Balance: e.Amount, Version: e.Version}.save()
 			}
 		}))
+	},
+	"last-to-come-is-active": func() {
+		webhook(locked(func(e event) {
+			plans := strings.ReplaceAll(load("plans.jsonl"), "active", "replaced")
+			store("plans.jsonl", plans+fmt.Sprintf("{\"id\": %q, \"status\": \"active\"}\n", e.ID))
+		}))
+	},
+	"marks-stale-events": func() {
+		webhook(locked(func(e event) {
+			status := "skipped"
+			if readWallet().Version < e.Version {
+				wallet{Balance: e.Amount, Version: e.Version}.save()
+				status = "applied"
+			}
+			store("events.jsonl", load("events.jsonl")+fmt.Sprintf("{\"id\": %q, \"status\": %q}\n", e.ID, status))
+		}))
+	},
+	"waits-for-the-earlier": func() {
+		webhookWithStatus(func(e event) int {
+			if e.Version > readWallet().Version+1 {
+				return http.StatusConflict
+			}
+			wallet{Version: e.Version}.save()
+			return http.StatusOK
+		})
+	},
+	"claims-for-a-minute": func() {
+		webhookWithStatus(func(e event) int {
+			if load("claimed") > fmt.Sprint(time.Now().Unix()) {
+				return http.StatusConflict
+			}
+			store("claimed", fmt.Sprint(time.Now().Add(time.Minute).Unix()))
+			crashOn(post(e.ID, e.ID))
+			store("claimed", "")
+			return http.StatusOK
+		})
 	},
 	"refuses-everything": func() { crashOn(http.ListenAndServe("127.0.0.1:"+os.Getenv("ANCHOR_PORT"), http.NotFoundHandler())) },
 	// It notes a request only once that is answered, and drops the webhook of one that it does not know.

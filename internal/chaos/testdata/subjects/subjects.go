@@ -164,6 +164,14 @@ var subjects = map[string]func(){
 		}
 	},
 	"fails-half-done": func() { chargeAndShip(func(string) {}) },
+	"forgets-to-undo": func() {
+		chargeAndShip(func(charge string) { _, _ = send(http.MethodDelete, api("/effects/"+charge), "", "") })
+	},
+	"ships-out-of-order": func() {
+		first := post("a", "ship")
+		step("a", "invoice")
+		crashOn(first)
+	},
 	"undoes-half": func() {
 		chargeAndShip(func(charge string) { must(send(http.MethodDelete, api("/effects/"+charge), "", "")) })
 	},
