@@ -5,6 +5,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/anchor-harness/anchor/internal/freeport"
 	"github.com/anchor-harness/anchor/internal/testdb"
 	"github.com/anchor-harness/anchor/internal/testdb/dbtest"
 )
@@ -82,6 +84,9 @@ func TestChaosSaysWhatToTryNext(t *testing.T) {
 	needProgram(t, "python3")
 	shop := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	t.Cleanup(shop.Close)
+	unused, err := freeport.Address()
+	require.NoError(t, err)
+	closed := strconv.Itoa(unused.Port)
 	for _, c := range []struct {
 		program, advice string
 		exit            int
@@ -91,7 +96,8 @@ func TestChaosSaysWhatToTryNext(t *testing.T) {
 		{`import urllib.request as r; r.urlopen("` + shop.URL + `/pay", b"")`, "have the program read API_URL, and try: anchor chaos --upstream " + shop.URL, 3},
 		{`import time; time.sleep(1e6)`, "try: anchor chaos --serve", 2},
 		{`import socket; s = socket.create_server(("127.0.0.1", 0)); s.accept()`, "have the program read PORT, and try: anchor chaos --deliver 'POST /PATH @body.json'", 2},
-		{`for name in "paid", "paid.tmp", "app.log": open(name, "w").write("1")`, "try: anchor chaos --state paid", 3},
+		{`for name in "paid", "paid.tmp", "app.log": open(name, "w").write("1")`, "undo what this search wrote to paid, and try: anchor chaos --state paid", 3},
+		{`import socket; print("redis:", __import__("os").strerror(socket.socket().connect_ex(("127.0.0.1", ` + closed + `)))); exit(1)`, "have the program read REDIS_URL, and try: anchor chaos --redis", 2},
 	} {
 		t.Run(c.advice, func(t *testing.T) {
 			t.Parallel()

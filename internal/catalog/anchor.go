@@ -19,7 +19,7 @@ var quiet = slog.New(slog.DiscardHandler)
 func Anchor() subject.Subject {
 	return subject.Subject{
 		Name:       "anchor",
-		Summary:    "intends, acts, then commits; sends again only on a ground",
+		Summary:    "intends, acts, then commits; sends again only when that is proved safe",
 		Handle:     handle,
 		Background: []subject.Actor{{Name: "sweeper", Run: sweep}},
 		Records:    readRecords,

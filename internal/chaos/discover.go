@@ -215,12 +215,15 @@ func (s *search) nothingToJudge(o *outcome) string {
 			steps = append(steps, c.step.Name)
 		}
 	}
-	text := "the clean run asked for no effect, so its calls probably went elsewhere; the command must send them to $API_URL, or keep its data in $STATE_DIR or $DATABASE_URL"
-	if s.Serve && s.Submit == "" && len(s.Deliveries) == 0 {
-		text += "; a worker gets its jobs from --submit COMMAND, and a service from --deliver"
-	}
-	if len(s.State) > 0 {
-		text += "; each run starts from what --state holds now, so see that no earlier run has left its jobs done there"
+	text := "the clean run asked for no effect, so "
+	switch {
+	case o.clues == "" && s.Serve && s.Submit == "" && len(s.Deliveries) == 0:
+		text += "it probably had no job; a worker gets its jobs from --submit COMMAND, and a service from --deliver"
+	case o.clues == "" && len(s.State) > 0:
+		text += "an earlier run has probably left its jobs done in the --state files, from which each run starts; if not, the command must send its calls to $API_URL"
+	default:
+		text += "its calls probably went elsewhere, or its own files say that its jobs are done; " +
+			"the command must send them to $API_URL, or keep its data in $STATE_DIR or $DATABASE_URL"
 	}
 	if len(steps) > 0 {
 		text += "; its steps were " + strings.Join(abridged(steps), ", ")

@@ -9,6 +9,7 @@ import (
 
 // fix suggests a cure for a run's first finding. It is empty unless the run's own history supports one.
 func (s *search) fix(o *outcome) string {
+	const markedEarly = "what was stored before the request made the job look done; store it as pending, and as done only once the provider has confirmed it"
 	first, why := o.Findings[0], o.trigger()
 	switch v := first.Violation; {
 	case v == check.Regressed:
@@ -39,10 +40,14 @@ func (s *search) fix(o *outcome) string {
 		return fixDenied(o, first.Job)
 	case v == check.Phantom && why == declined && s.Records == "":
 		return "the job was declined, and exit 0 says that every job is done; exit with another status, or show the outcome with --records"
+	case s.betweenWrites(o) && s.Serve && s.Submit != "":
+		return "the fault fell between two writes that belong together; take a job in a way that leaves a copy in the queue, and remove that in the transaction that does the work"
 	case s.betweenWrites(o):
 		return "the fault fell between two writes that belong together; make them one transaction, or write a new file and rename it"
+	case v == check.Phantom && o.wroteBeforeAsking() && s.Records == "" && !s.Serve:
+		return markedEarly + "; if it does, and leaves the job to a person, show that with --records, since exit 0 says that every job is done"
 	case v == check.Phantom && o.wroteBeforeAsking():
-		return "what was stored before the request made the job look done; store it as pending, and as done only once the provider has confirmed it"
+		return markedEarly
 	case v == check.Phantom && o.trace.starts == 1 && !s.Serve:
 		return "the request failed, and the program went on as if it had not; check each reply, and exit with another status than 0 if a job is not done"
 	case (v == check.Lost || v == check.Forgotten) && s.Records != "" && !s.Serve:

@@ -114,6 +114,7 @@ func Replay(ctx context.Context, options Options, plan faults.Plan) ([]report.Re
 		}
 		if len(o.missed) > 0 {
 			o.doubt(neverFired(o.missed))
+			o.plan = plan // the result is named for what was asked
 		}
 		return []report.Result{s.result(o)}, nil
 	})
@@ -214,7 +215,7 @@ func (s *search) explore(ctx context.Context) (_ []report.Result, err error) {
 			break
 		}
 		if len(attempts) > 0 && t.failed() {
-			t.skipped = fmt.Sprintf("plans of more than %d fault(s), until these findings are fixed or accepted", depth)
+			t.skipped = fmt.Sprintf("plans of %d faults or more, until these findings are fixed or accepted", depth+1)
 			break
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -166,6 +167,9 @@ func (w *worker) live(started history.Event) process.Exit {
 	p, err := w.start(started)
 	if err != nil {
 		if r.ctx.Err() == nil {
+			if len(r.Command) == 1 && strings.Contains(r.Command[0], " ") {
+				err = fmt.Errorf("%w; no shell reads it, so leave out the quotes around its words", err)
+			}
 			r.fail(fmt.Errorf("cannot start the command: %w", err))
 		}
 		return process.Finished

@@ -131,7 +131,7 @@ func (inv *invocation) chaos(ctx context.Context, shared runFlags, f *chaosFlags
 		return config.With(ctx, func(options chaos.Options) (err error) {
 			options.Replay, options.Progress = f.replayFields(shared, command), inv.progressBar()
 			options.Shard.Search = searchName(config.Provider, options)
-			options.Advise = func(seen chaos.Seen) string { return inv.nextCommand(config.Advice(seen)) }
+			options.Advise = func(seen chaos.Seen) string { return inv.nextCommand(&config, seen) }
 			results, err = run(ctx, options)
 			return err
 		})
@@ -139,9 +139,13 @@ func (inv *invocation) chaos(ctx context.Context, shared runFlags, f *chaosFlags
 	return results, err
 }
 
-// nextCommand is this search again with more flags, and the variables that the program must read for them.
-func (inv *invocation) nextCommand(flags, variables []string) string {
+// nextCommand is this search again with more flags, after what must be done for them.
+func (inv *invocation) nextCommand(config *chaosconfig.Config, seen chaos.Seen) string {
 	var advice []string
+	flags, variables := config.Advice(seen)
+	if files := chaosconfig.StateFiles(seen.Files); len(files) > 0 {
+		advice = append(advice, "undo what this search wrote to "+strings.Join(files, ", "))
+	}
 	if len(variables) > 0 {
 		advice = append(advice, "have the program read "+strings.Join(variables, " and "))
 	}
@@ -167,6 +171,8 @@ func (inv *invocation) replayChaos(ctx context.Context, shared runFlags, line re
 			shared.seedInLine = true
 		case "db":
 			shared.db = cmp.Or(shared.db, field.Value)
+		case "test":
+			return nil, errors.New("this line is from a Go test; put it in ANCHOR_REPLAY, and run that test")
 		default:
 			err = f.run.Set(field.Name, field.Value)
 		}
@@ -176,6 +182,9 @@ func (inv *invocation) replayChaos(ctx context.Context, shared runFlags, line re
 	}
 	if secret.Masked(line.Faults.String()) {
 		return nil, secret.ErrMasked
+	}
+	if _, err := os.Stat(defaultConfig); err != nil && len(command) == 0 && line.Get("config") == "" {
+		return nil, errors.New("this run took its command from " + defaultConfig + ", and there is none here; replay it where the search ran")
 	}
 	if shared.db == secretDB {
 		return nil, errors.New("this run used a database whose URL has a password, which a replay line leaves out; add --db URL")
@@ -201,7 +210,10 @@ func (inv *invocation) progressBar() func(faults, done, total int) {
 func progressLine(faults, done, total int, elapsed time.Duration) string {
 	const width = 24
 	filled := width * done / total
-	line := fmt.Sprintf("[%s%s] %d of %d runs with %d fault(s)", strings.Repeat("#", filled), strings.Repeat("-", width-filled), done, total, faults)
+	line := fmt.Sprintf("[%s%s] %d of %d runs", strings.Repeat("#", filled), strings.Repeat("-", width-filled), done, total)
+	if faults > 1 {
+		line += fmt.Sprintf(" with %d faults", faults)
+	}
 	if done > 1 {
 		line += fmt.Sprintf(", about %v left", (elapsed / time.Duration(done-1) * time.Duration(total-done)).Round(time.Second))
 	}

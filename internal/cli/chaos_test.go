@@ -17,8 +17,8 @@ import (
 )
 
 func TestProgressHasABarAndAnEstimate(t *testing.T) {
-	assert.Equal(t, "[------------------------] 1 of 44 runs with 1 fault(s)", progressLine(1, 1, 44, 0))
-	assert.Equal(t, "[######------------------] 11 of 44 runs with 2 fault(s), about 33s left", progressLine(2, 11, 44, 10*time.Second))
+	assert.Equal(t, "[------------------------] 1 of 44 runs", progressLine(1, 1, 44, 0))
+	assert.Equal(t, "[######------------------] 11 of 44 runs with 2 faults, about 33s left", progressLine(2, 11, 44, 10*time.Second))
 }
 
 func TestSharesThatAreJudgedDifferentlyAreOfDifferentSearches(t *testing.T) {

@@ -49,6 +49,8 @@ func TestACredentialIsKnownByItsShape(t *testing.T) {
 		`{'Authorization': 'Basic «dXNlcjpwdw==»'}`,
 		"sent Bearer «a1b2c3d4e5» and Basic «dXNlcjpwYXNz»",
 		"X-Api-Key: «abcdefgh»",
+		"Cookie: «session=abc; theme=dark»",
+		`{"set-cookie": "«sid=abc»"}`,
 		"create role app password '«pw»'",
 		"Invalid API Key provided: «sk_" + "live_51Habc»",
 		"as «AKIA" + "ABCDEFGHIJKLMNOP».",

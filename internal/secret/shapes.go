@@ -32,6 +32,7 @@ var shapes = []shape{
 	{nameClues, regexp.MustCompile(`([\w.-]+)(?:\\?["'])?(?: ?= ?|: ?| ?=> ?)b?(?:` + quoted + `)`), isCredential},
 	{nameClues, regexp.MustCompile(`(?i)([\w.-]*(?:` + strings.Join(nameClues, "|") + `)\w*)(?:=|%3D)([^\s"'&;,)\\]+)`), isCredential},
 	{nameClues, regexp.MustCompile(`(?i)\b(x-[\w-]+|api-key|[a-z]+-token): ?` + token), isCredential},
+	{[]string{"cookie"}, regexp.MustCompile(`(?i)\bcookie\\?["']?: ?\\?["']?([\w.-]+=[^\r\n"'\\]+)`), nil},
 	{[]string{"password '", "identified by"}, regexp.MustCompile(`(?i)\b(?:password|identified by) '([^']+)'`), nil},
 	{[]string{"authorization"}, regexp.MustCompile(`(?i)authorization\\?["']?(?:: ?|=|, | => )\[?b?\\?["']?(?:bearer|basic|token|apikey)(?: |\+|%20)` + token), nil},
 	{[]string{"bearer"}, regexp.MustCompile(`(?i)\bbearer(?: |\+|%20)` + token), func(_, text string) bool { return len(text) >= 8 && looksRandom(text) }},

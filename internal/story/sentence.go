@@ -34,6 +34,10 @@ func (s *Story) describe(run *check.Run) {
 		} else {
 			actors[step.Actor].describe(step)
 		}
+		// With two jobs, it matters which worker has the other one.
+		if step.Type == history.Started && step.Text == "" && len(run.Jobs) == 2 && step.Job == run.Jobs[1].ID {
+			step.Text = "starts on another job, " + step.Job
+		}
 		step.hidden = step.hidden || step.Text == ""
 		steps = append(steps, step)
 

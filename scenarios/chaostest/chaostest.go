@@ -71,6 +71,7 @@ func Check(t *testing.T, p Program) {
 	var text strings.Builder
 	report.Search(&text, results, "anchor", false)
 	story := replayCommand.ReplaceAllString(text.String(), replayVariable+"=$1 go test -run "+strings.ReplaceAll(process.ShellLine(pattern(t)), "$", "$$"))
+	story += "Each flag that is named here is a key of Program.Config, as workers = 2 or provider.kind = \"keyed\".\n"
 	switch {
 	case report.ExitCode(results) != report.ExitOK:
 		t.Error("\n" + story)

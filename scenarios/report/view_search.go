@@ -29,9 +29,11 @@ func newSearch(results []Result) *search {
 
 // Extent says how much was run.
 func (s *search) Extent() string {
-	return fmt.Sprintf("%s, %s, %d of %d planned faults fired, %s; a job was escalated in %d and given up in %d.",
-		count(len(s.Jobs), "job", "jobs"), count(len(s.Boundaries), "boundary", "boundaries"),
-		s.Fired, s.Planned, count(s.runs, "run", "runs"), s.Escalating, s.Failing)
+	extent := fmt.Sprintf("%s, %d of %d planned faults fired, %s", count(len(s.Boundaries), "boundary", "boundaries"), s.Fired, s.Planned, count(s.runs, "run", "runs"))
+	if len(s.Jobs) == 0 {
+		return extent + "." // a program that is judged on its data need name none
+	}
+	return fmt.Sprintf("%s, %s; a job was escalated in %d and given up in %d.", count(len(s.Jobs), "job", "jobs"), extent, s.Escalating, s.Failing)
 }
 
 // Caveats lists what the verdict does not speak for.

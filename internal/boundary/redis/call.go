@@ -170,7 +170,7 @@ func describe(reply frame) faults.Outcome {
 	case reply == "+OK\r\n":
 		return faults.Outcome{Detail: "OK"}
 	case reply[0] == ':':
-		return faults.Outcome{Detail: strings.Clone(reply.text())}
+		return faults.Outcome{Detail: "answer " + reply.text()}
 	}
 	return faults.Outcome{Count: 1}
 }

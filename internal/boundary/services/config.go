@@ -190,7 +190,7 @@ func (u *Upstream) validate() error {
 	target, err := url.Parse(u.URL)
 	switch {
 	case !variableName.MatchString(u.Env):
-		return errors.New("env must name the variable in which the command gets its address")
+		return errors.New(`env must name the variable in which the command gets its address, as in env = "API_URL"`)
 	case u.Script != nil && (u.Record != "" || len(u.Effects) > 0 || len(u.Undo) > 0 || u.Reset != ""):
 		return errors.New("a script is a model with no server, and goes with none of record, effects, undo and reset")
 	case u.Script != nil && u.URL == "":

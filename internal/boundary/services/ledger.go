@@ -3,6 +3,7 @@ package services
 import (
 	"fmt"
 	"hash/crc32"
+	"net/http"
 	"slices"
 	"sync"
 
@@ -159,8 +160,7 @@ func (u *upstream) made(r *request, asked []faults.Effect, got answer) []faults.
 	for i, is := range identities {
 		e := &entry{effect: asked[i], reply: reply}
 		if first := u.earlier(r, e, is); first != nil {
-			if r.same != "" && asked[i].Guessed && asked[i].Job != first.effect.Job {
-				asked[i].Job = first.effect.Job // another body for the same URL
+			if r.Method == http.MethodPut && asked[i].Request != first.effect.Request {
 				u.tell(faults.Gap, "which of several different requests %s came last (--check)", r.name)
 			}
 			asked[i] = repeatOf(first, asked[i])

@@ -192,7 +192,7 @@ func (u *upstream) ask(r *request, kind string, got answer) []faults.Effect {
 		effect.Job = strings.TrimSpace(jobs.String())
 		effect.Amount = cmp.Or(amountText(gjson.GetBytes(r.Payload, r.fields+"amount")), r.form().Get("amount"))
 		if effect.Job == "" {
-			effect.Job, effect.Guessed = cmp.Or(r.unnamed, fmt.Sprintf("%s %08x", r.name, crc32.ChecksumIEEE([]byte(r.content)))), true
+			effect.Job, effect.Guessed = cmp.Or(r.unnamed, fmt.Sprintf("%s %08x", r.name, crc32.ChecksumIEEE([]byte(cmp.Or(r.same, r.content))))), true
 		}
 		return []faults.Effect{effect}
 	}

@@ -175,6 +175,9 @@ func TestPutsToOneURLAreOneJob(t *testing.T) {
 	r.do("PUT", "/charges/ch_1", "", "plan=basic")
 	r.do("PUT", "/charges/ch_1", "", "plan=pro")
 	assert.Equal(t, "made ? #1, repeated ? #1", r.effects())
+	other := open(t, config)
+	other.do("PUT", "/charges/ch_1", "", "plan=pro")
+	assert.Equal(t, r.Host.Made()[0].Job, other.Host.Made()[0].Job)
 	assert.Contains(t, r.told(faults.Gap), "which of several different requests PUT /charges/_ came last")
 }
 
