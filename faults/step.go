@@ -36,6 +36,8 @@ type Step struct {
 	Writes, Effect bool
 	// Prepares says that the call makes or changes a schema, as programs do at start-up.
 	Prepares bool
+	// Sampled says that more writes like it may follow which are no steps.
+	Sampled bool
 	// Faults are those that can strike here.
 	Faults Set
 }

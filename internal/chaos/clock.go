@@ -212,6 +212,7 @@ func (r *run) jump(sleep tracer.Sleep, by time.Duration) bool {
 		return false // everyone waits for something that takes real time
 	}
 	defer r.signal()
+	r.jumps++
 	return r.tracer.Jump(sleep, by)
 }
 
@@ -263,6 +264,8 @@ func (r *run) leap(now time.Duration) time.Duration {
 	switch {
 	case r.holds == 0 && r.stride.longest > 0:
 		return min(max(idle*time.Duration(r.stride.growth-1), time.Millisecond), r.stride.longest)
+	case r.holds == 0 && r.mayBeAtWork(idle):
+		return min(leap, time.Second)
 	case r.holds > 0 && r.injector.Last().Params.Silent > 0 && now-r.disturbedAt < usualTimeouts:
 		return min(leap, tick)
 	case r.holds > 0 && idle >= longLease: // the time to recover has not begun
@@ -273,6 +276,13 @@ func (r *run) leap(now time.Duration) time.Duration {
 		return min(leap, duringLease)
 	}
 	return leap
+}
+
+// mayBeAtWork reports whether a program that has been idle for so long may only be doing a slow job, in
+// which a leap would cost it a lock that it renews, or a deadline. The lock is held.
+func (r *run) mayBeAtWork(idle time.Duration) bool {
+	const mostJumps = 1500
+	return r.jumps < mostJumps && r.free() && (r.search.clean == nil || idle < 2*r.search.workTime)
 }
 
 // quietAt is when the waiter's quiet time ends. The lock is held.
@@ -312,6 +322,7 @@ func (s *search) patience() time.Duration {
 func (r *run) progress() {
 	r.progressAt, r.progressReal = r.now(), time.Now()
 	r.progressCount++
+	r.jumps = 0
 }
 
 // startOffset is how far ahead a run's clock must start for a late restart to change the date in every

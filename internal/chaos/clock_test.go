@@ -39,6 +39,27 @@ func TestWaitingIsFree(t *testing.T) {
 	}
 }
 
+func TestDataThatIsKeptByTheDay(t *testing.T) {
+	t.Parallel()
+	for subject, want := range map[string]string{"seen-by-day": "diverged", "seen-for-good": "pass", "accrues-daily": "pass", "counts-by-day": "pass"} {
+		t.Run(subject, func(t *testing.T) {
+			t.Parallel()
+			searched(t, subject, only(faults.KillAfter)).require(t, want)
+		})
+	}
+}
+
+func TestTheClockDoesNotLeapDuringASlowJob(t *testing.T) {
+	t.Parallel()
+	searched(t, "slow-job", withKeys, only(faults.KillBefore)).require(t, "pass")
+	searched(t, "serves-a-slow-job", withKeys, serving, only(faults.KillBefore)).require(t, "pass")
+}
+
+func TestAnEffectThatIsDueHoursLaterIsNoDuplicate(t *testing.T) {
+	t.Parallel()
+	replayed(t, "kill-after(down=23h59m):POST+/effects", "reminds-later", withKeys, serving).require(t, "pass")
+}
+
 func TestAFreezeOutlastsALongLease(t *testing.T) {
 	t.Parallel()
 	replayed(t, "freeze-before:POST+/effects", "trusts-a-lease", twoWorkers, withRecords).require(t, "duplicate")

@@ -44,7 +44,12 @@ var errOtherDay = errors.New("the clean runs disagree")
 // from run to run, and whether runs get in each other's way.
 func (s *search) runClean(ctx context.Context) (*outcome, error) {
 	s.lanes = s.parallel()
+	var watch watchLength
 	first, err := s.play(ctx, nil, start{})
+	if err == nil && first.actsLate() {
+		watch = patientWatch
+		first, err = s.play(ctx, nil, start{watch: watch})
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +71,7 @@ func (s *search) runClean(ctx context.Context) (*outcome, error) {
 		ahead[1] = otherDay
 	}
 	for i := range others {
-		group.Go(func() { others[i], errs[i] = s.play(ctx, nil, start{ahead: ahead[i]}) })
+		group.Go(func() { others[i], errs[i] = s.play(ctx, nil, start{ahead: ahead[i], watch: watch}) })
 		if s.lanes == 1 {
 			group.Wait()
 		}
@@ -78,7 +83,7 @@ func (s *search) runClean(ctx context.Context) (*outcome, error) {
 		}
 		if differs(first, others[i], errs[i]) != nil && s.parallel() > 1 && ctx.Err() == nil {
 			s.lanes = 1
-			others[i], errs[i] = s.play(ctx, nil, start{ahead: ahead[i]})
+			others[i], errs[i] = s.play(ctx, nil, start{ahead: ahead[i], watch: watch})
 		}
 		switch err := differs(first, others[i], errs[i]); {
 		case ctx.Err() != nil:
@@ -102,7 +107,25 @@ func (s *search) runClean(ctx context.Context) (*outcome, error) {
 	if bad := s.learn([]*outcome{first, others[0], others[1]}); bad != nil {
 		return bad, nil
 	}
+	s.runTomorrow(ctx)
 	return s.watchPatiently(ctx), nil
+}
+
+// runTomorrow finds out whether a late restart can be held to the clean runs' data. A daily job rightly does more on a new day.
+func (s *search) runTomorrow(ctx context.Context) {
+	if s.Serve || !s.noEffects || !s.sharesClock() || s.plainClock || s.slowRestart() == 0 {
+		return
+	}
+	o, err := s.play(ctx, faults.Plan{{Kind: faults.Redeliver, Params: faults.Params{Down: s.slowRestart()}, Step: faults.Finish.Name}}, start{})
+	if s.idleTomorrow = err == nil && o.Verdict == check.Pass; !s.idleTomorrow {
+		s.remarks.add(untested, "a restart on another day, since the program then changes its data even if its work was done")
+	}
+}
+
+// actsLate reports whether a server had no effect until it seemed to be done, so that long leaps may have disturbed a slow job.
+func (o *outcome) actsLate() bool {
+	first := slices.IndexFunc(o.trace.calls, func(c call) bool { return c.step.Effect })
+	return first >= 0 && o.trace.calls[first].watching
 }
 
 // watchPatiently makes one more clean run, for a reaper that counts its polls and so never acts during a few long leaps.
@@ -132,6 +155,9 @@ func (s *search) learn(clean []*outcome) (bad *outcome) {
 	s.expected, s.noEffects, s.varying = first.seen, first.JudgedOnData, map[string]bool{}
 	s.pollers = map[string]bool{}
 	for _, c := range first.trace.calls {
+		if !c.watching || c.step.Effect {
+			s.workTime = c.at
+		}
 		if c.watching && !c.worked && c.step.Seam == faults.Store {
 			s.pollers[c.step.Name] = true
 		}

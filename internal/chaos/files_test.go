@@ -142,3 +142,14 @@ func TestAPassNamesWhatItDidNotBreak(t *testing.T) {
 	assert.Contains(t, searched(t, "writes-a-cache", withKeys, only(faults.KillAfter)).require(t, "pass").String(), "cache.bin, which met no fault")
 	assert.NotContains(t, searched(t, "stable-key", withKeys, only(faults.KillAfter)).require(t, "pass").String(), "which met no fault")
 }
+
+func TestAnArchiveOfTheSetUpsFilesHoldsTheirTimes(t *testing.T) {
+	t.Parallel()
+	uploads := func(o *setup) { o.SetupCmd = `cd "$STATE_DIR" && printf %30000s >upload` }
+	archive := func(script string) option {
+		return command("sh", "-ec", `cd "$STATE_DIR"; [ -e a.tar ] || { `+script+`; }`)
+	}
+	results := searched(t, "", uploads, archive("tar cf a.tmp upload; mv a.tmp a.tar"), only(faults.KillAfter)).require(t, "pass")
+	assert.Contains(t, results.String(), "differs between clean runs: a.tar.digest")
+	assert.Contains(t, searched(t, "", uploads, archive("tar cf a.tar upload"), only(faults.KillAfter), func(o *setup) { o.Skip = []string{"create *"} }).require(t, "diverged").String(), "size is under")
+}

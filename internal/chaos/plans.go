@@ -109,6 +109,8 @@ func (s *search) followUps(o *outcome) (plans []faults.Plan) {
 		}
 	case f.Kind == faults.Terminate:
 		with(at.step.Effect && faults.LoseRequest.Fits(at.step), faults.Params{Lose: true})
+	case f.Kind == faults.KillAfter && s.idleTomorrow:
+		with(at.wrote, faults.Params{Down: s.slowRestart()})
 	case !s.leading[placeKey{at.step.Name, at.nth}]:
 	case f.Kind == faults.KillAfter:
 		// A key that is made from the clock looks stable to a quick restart.

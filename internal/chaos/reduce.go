@@ -22,7 +22,7 @@ const (
 	everyFault rank = iota
 	// coreFaults is for a place that is like an earlier one, part of a long start-up, or far from any effect.
 	coreFaults
-	// oneKill is for a chore that an idle server does again and again.
+	// oneKill is for a chore that an idle server does again and again, and for a write of a long start-up.
 	oneKill
 	noFault
 )
@@ -33,10 +33,9 @@ const fewJobs, fewAlike = 3, 40
 // fewMigrations is the most schema changes in a start-up that is not long.
 const fewMigrations = 4
 
-var core = faults.Of(faults.KillAfter, faults.KillBefore, faults.LoseReply, faults.LoseRequest, faults.DiskFull, faults.SecondWorker)
-
-// storeErrors are core faults at a store too. After one of these the connection still works, so a program can go on as if all were well.
-var storeErrors = faults.Of(faults.RollBack, faults.Refuse)
+// core holds the errors too after which the connection still works, so that a program can go on as if all were well.
+var core = faults.Of(faults.KillAfter, faults.KillBefore, faults.LoseReply, faults.LoseRequest, faults.SecondWorker,
+	faults.DiskFull, faults.Locked, faults.RollBack, faults.Refuse)
 
 // reduce ranks the places, and returns those that are to meet a fault.
 func (s *search) reduce(t *trace, places []place, fired int) []place {
@@ -44,6 +43,7 @@ func (s *search) reduce(t *trace, places []place, fired int) []place {
 	s.rankChores(places, routine)
 	start := startUp(places)
 	if left := sample(places, start, 1); left > 0 {
+		left -= keepDistinctWrites(places, start)
 		s.remarks.add(leftOut, fmt.Sprintf("%d of the %d steps of the program's start-up", left, len(start)))
 		for _, i := range start {
 			places[i].rank = max(places[i].rank, coreFaults)
@@ -55,7 +55,7 @@ func (s *search) reduce(t *trace, places []place, fired int) []place {
 		if p.rank != everyFault {
 			continue
 		}
-		like := [4]string{shape(places, i), p.kind, shape(places, i-1), shape(places, i+1)}
+		like := [4]string{shape(places, i), fmt.Sprint(p.kind, p.keyed), shape(places, i-1), shape(places, i+1)}
 		if alike[like] == nil {
 			order = append(order, like)
 		}
@@ -80,7 +80,7 @@ func (s *search) reduce(t *trace, places []place, fired int) []place {
 	// Among many jobs or many faults, requests of one name and kind are taken to come from the same code.
 	seen := map[[2]string]bool{}
 	for i, p := range places {
-		like := [2]string{shape(places, i), p.kind}
+		like := [2]string{shape(places, i), fmt.Sprint(p.kind, p.keyed)}
 		if seen[like] && p.step.Seam == faults.Provider && (fired > 0 || s.jobCount() > fewJobs) {
 			places[i].rank = max(p.rank, coreFaults)
 			s.remarks.add(leftOut, "errors and late arrivals at "+p.step.Name+", but for the first such request")
@@ -98,7 +98,7 @@ func (s *search) reduce(t *trace, places []place, fired int) []place {
 		// A kill just before an effect tells the plainest story, so a small search keeps it.
 		p.telling = p.step.Effect && fired == 0 && s.jobCount() <= fewJobs
 		if p.wrote || p.step.Seam != faults.Store {
-			killed = p.rank != noFault && s.allows(faults.KillAfter) && faults.KillAfter.Fits(p.step) && len(s.Skip) == 0
+			killed = p.rank != noFault && !p.step.Sampled && s.allows(faults.KillAfter) && faults.KillAfter.Fits(p.step) && len(s.Skip) == 0
 			killedAt = p.at
 		}
 	}
@@ -228,6 +228,24 @@ func startUp(places []place) (positions []int) {
 	return positions
 }
 
+// keepDistinctWrites gives a kill to the first of each write that a sample has left out, unless those are many. It returns their number.
+func keepDistinctWrites(places []place, group []int) int {
+	const most = 24
+	first := map[string]int{}
+	for _, i := range slices.Backward(group) {
+		if places[i].wrote && places[i].rank == noFault {
+			first[shape(places, i)] = i
+		}
+	}
+	if len(first) > most {
+		return 0
+	}
+	for _, i := range first {
+		places[i].rank = oneKill
+	}
+	return len(first)
+}
+
 // sample keeps so many of the group at its beginning, its middle and its end, and returns how many it left out.
 func sample(places []place, group []int, each int) (left int) {
 	if len(group) <= 3*each {
@@ -256,7 +274,7 @@ func (s *search) needless(p place, kind faults.Kind) bool {
 		return !p.delivered && (!changes || p.rank == coreFaults)
 	case p.step.Seam == faults.Queue:
 		return false
-	case p.rank == coreFaults && !core.Has(kind) && (p.step.Seam != faults.Store || !storeErrors.Has(kind)):
+	case p.rank == coreFaults && !core.Has(kind):
 		return true
 	case kind == faults.Terminate:
 		// Elsewhere a program that handles it has no job in hand, and one that does not is simply killed.

@@ -25,6 +25,14 @@ func TestPlansDoNotGrowWithEqualJobs(t *testing.T) {
 	searched(t, "last-has-no-key", arguments("30"), withKeys, only(faults.KillAfter)).require(t, "duplicate")
 }
 
+func TestStepsThatOnlyLookAlikeMeetFaults(t *testing.T) {
+	t.Parallel()
+	searched(t, "third-has-no-key", withKeys, only(faults.KillAfter)).require(t, "duplicate")
+	searched(t, "last-ignores-errors", withKeys, only(faults.Refuse)).require(t, "phantom")
+	searched(t, "takes-in-and-renders", withKeys, only(faults.KillAfter)).require(t, "lost, phantom")
+	searched(t, "appends-a-batch", only(faults.KillAfter, faults.KillBefore)).require(t, "diverged")
+}
+
 func withFramework(t *testing.T) option {
 	db := withDatabase(t)
 	return func(o *setup) {

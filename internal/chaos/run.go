@@ -74,6 +74,8 @@ type timekeeping struct {
 	stride   stride
 	watchFor watchLength
 
+	// jumps counts those since the last progress.
+	jumps         int
 	progressCount int
 	progressReal  time.Time
 	// disturbedAt is when the last fault ended, or the last new effect was made.

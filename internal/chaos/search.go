@@ -67,6 +67,8 @@ type discovery struct {
 	lanes     int
 	clean     []*outcome
 	cleanTime time.Duration
+	// workTime is how long the jobs take, on the run's clock.
+	workTime  time.Duration
 	expected  expectation
 	noEffects bool
 	// randomNames says that jobs have other names in two runs of the same day.
@@ -76,6 +78,8 @@ type discovery struct {
 	plainClock bool
 	// varying holds the steps that the clean runs made a different number of times.
 	varying map[string]bool
+	// idleTomorrow says that a script which is judged on its data changes nothing if it is run again on the next day.
+	idleTomorrow bool
 	// pollers holds those with which an idle server looks for work.
 	pollers map[string]bool
 	// leading holds the requests at which faults are tried in all their forms.

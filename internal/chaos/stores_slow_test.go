@@ -85,4 +85,5 @@ func TestAClaimThatOutlastsEveryAttemptInRealTimeIsNoFinding(t *testing.T) {
 	t.Parallel()
 	results := replayed(t, "kill-after:POST+/effects", "claims-for-a-minute", oneEvent, withKeys, untraced)
 	assert.Contains(t, results.require(t, "inconclusive").String(), "as it might while a claim lasts")
+	replayed(t, "overtake(twice):update+jobs*", "sql-claims", oneEvent, withDatabase(t), func(o *setup) { o.Records = "" }).require(t, "pass")
 }

@@ -43,9 +43,9 @@ type call struct {
 	// start counts the starts of workers before it.
 	start                 int
 	worked, wrote, failed bool
-	// kind is that of its effect, and owesDelivery says that a delivery follows from it.
-	kind         string
-	owesDelivery bool
+	// kind is that of its effect, keyed says that it had an idempotency key, and owesDelivery that a delivery follows from it.
+	kind                string
+	keyed, owesDelivery bool
 }
 
 // stepCount is what a run has seen of one name.
@@ -122,7 +122,7 @@ func (t *trace) leave(i int, outcome faults.Outcome) (changed, novel bool) {
 	call := &t.calls[i]
 	call.wrote, call.failed, call.owesDelivery = wrote(call.step, outcome), outcome.Err != "", len(outcome.Deliveries) > 0
 	if len(outcome.Effects) > 0 {
-		call.kind = outcome.Effects[0].Kind
+		call.kind, call.keyed = outcome.Effects[0].Kind, outcome.Effects[0].Key != ""
 	}
 	c := t.counts[call.step.Name]
 	if c.start != t.starts {

@@ -73,7 +73,7 @@ func (r *run) look() (v view) {
 			v.digest = s.baseline.Digest(tables)
 		}
 		for _, finding := range s.baseline.Compare(tables) {
-			if s.mustBeSame(finding, tables) {
+			if s.mustBeSame(finding, tables) && !r.maySplitByDay(finding) {
 				v.diverged = append(v.diverged, finding)
 			} else {
 				v.differing = append(v.differing, finding)
@@ -81,6 +81,12 @@ func (r *run) look() (v view) {
 		}
 	}
 	return v
+}
+
+// maySplitByDay reports whether the difference is in a table that may have a row for each day, after a script was restarted on the next.
+func (r *run) maySplitByDay(finding check.Finding) bool {
+	return !r.Serve && r.search.noEffects && slices.ContainsFunc(r.plan, func(f faults.Fault) bool { return f.Kind == faults.KillAfter && f.Params.Down > 0 }) &&
+		slices.ContainsFunc(r.search.baseline.Masked(), func(masked string) bool { return strings.HasPrefix(masked, finding.Name) })
 }
 
 // snapshot returns all of the program's data.

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"sync"
@@ -66,8 +68,27 @@ func (r *run) open(ahead time.Duration) (err error) {
 	if r.SetupCmd == "" {
 		return nil
 	}
-	_, err = r.shell(command{what: "--setup-cmd", text: r.SetupCmd, env: r.outsiderEnv})
-	return err
+	if _, err = r.shell(command{what: "--setup-cmd", text: r.SetupCmd, env: r.outsiderEnv}); err != nil {
+		return err
+	}
+	return r.redate()
+}
+
+// redate gives the files that the set-up has just written the time on the run's clock, as the tracer does for the program's.
+func (r *run) redate() error {
+	if r.offset == 0 {
+		return nil
+	}
+	return filepath.WalkDir(r.dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.Type() == fs.ModeSymlink {
+			return err
+		}
+		info, err := entry.Info()
+		if err != nil || time.Since(info.ModTime()).Abs() > time.Since(r.began)+time.Second {
+			return err // the set-up has dated it itself
+		}
+		return os.Chtimes(path, time.Time{}, info.ModTime().Add(r.offset))
+	})
 }
 
 // attach gives one party ways in of its own, by which its calls are known, and returns the environment that leads to them.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math/bits"
 	"os"
 	"path/filepath"
 	"slices"
@@ -99,8 +100,12 @@ func readEntry(ctx context.Context, path, name string, entry fs.DirEntry) ([]fau
 		return []faults.Table{textTable(name, string(content))}, nil
 	}
 	digest := sha256.New()
-	_, err = io.Copy(digest, io.MultiReader(bytes.NewReader(content), file))
-	return []faults.Table{oneValue(name, "digest", fmt.Sprintf("%x", digest.Sum(nil)[:12]))}, err
+	size, err := io.Copy(digest, io.MultiReader(bytes.NewReader(content), file))
+	// An archive holds times, so its digest is often masked. Its rough size then still shows that it is cut short.
+	rough := fmt.Sprintf("under %d KiB", 1<<bits.Len64(uint64(size)>>10))
+	return []faults.Table{{
+		Name: name, Columns: []faults.Column{{Name: "digest"}, {Name: "size"}}, Rows: [][]string{{fmt.Sprintf("%x", digest.Sum(nil)[:12]), rough}},
+	}}, err
 }
 
 func isLockFile(name string) bool {

@@ -37,6 +37,8 @@ type family struct {
 	leaderGone, leftBehind     bool
 	// writes counts those to each file since the family last did anything else that can be seen.
 	writes map[string]int
+	// fullUntil says for how long writes to a file fail, once a part of one has filled the disk.
+	fullUntil map[string]instant
 	// lookedUp is the host name in its latest DNS query.
 	lookedUp string
 	// naps is the code whose sleeps its filter lets by.
@@ -59,7 +61,7 @@ func (t *Tracer) Start(ctx context.Context, spec process.Spec, gate faults.Gate)
 }
 
 func (t *Tracer) newFamily(gate faults.Gate) *family {
-	return &family{t: t, gate: gate, gone: make(chan struct{}), writes: map[string]int{}}
+	return &family{t: t, gate: gate, gone: make(chan struct{}), writes: map[string]int{}, fullUntil: map[string]instant{}}
 }
 
 func (f *family) start(cmd *exec.Cmd) error {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -96,7 +97,12 @@ func (t *Tracer) change(th *thread, c change) {
 	if c.source != "" {
 		counts = t.state.holds(c.source) && t.counts(c.source) || counts
 	}
-	if !counts || !th.proc.family.worthAStep(c) {
+	f := th.proc.family
+	if c.verb == "write" && t.now() < f.fullUntil[c.path] {
+		th.skip(failure(unix.ENOSPC))
+		return
+	}
+	if !counts || !f.worthAStep(c) {
 		if c.modifies {
 			t.stampAfter(th, c.path)
 		}
@@ -108,7 +114,7 @@ func (t *Tracer) change(th *thread, c change) {
 		object = t.state.name(c.source) + " to " + object
 	}
 	step := faults.Step{Seam: faults.Store, Boundary: Files, Name: c.verb + " " + object, Writes: true, Faults: faults.AnyStep}
-	step.Action = c.verb + "s " + object
+	step.Action, step.Sampled = c.verb+"s "+object, f.thinning()
 	if c.verb == "write" {
 		step.Action = "writes to " + object
 	}
@@ -116,6 +122,9 @@ func (t *Tracer) change(th *thread, c change) {
 		step.Faults |= faults.Of(faults.DiskFull)
 	}
 	t.enter(th, step, func(fault faults.Kind) {
+		if fault == faults.DiskFull && t.writePart(th, c.path, step) {
+			return
+		}
 		if fault.Request() != faults.Now {
 			t.fail(th, step, fault)
 			return
@@ -129,6 +138,41 @@ func (t *Tracer) change(th *thread, c change) {
 	})
 }
 
+// writePart has a write fill the last block of its file and no more, as on a full disk. It reports false if there is no such part.
+func (t *Tracer) writePart(th *thread, path string, step faults.Step) bool {
+	const block = 4096
+	info, err := os.Stat(path)
+	if err != nil || th.call.nr != unix.SYS_WRITE {
+		return false
+	}
+	part, f := th.call, th.proc.family
+	part.args[2] = uint64(-info.Size() & (block - 1))
+	if part.args[2] == 0 || part.args[2] >= th.call.args[2] {
+		return false
+	}
+	f.fullUntil[path] = t.now() + time.Second // the rest fails, also when closing the file tries again
+	outcome := faults.Outcome{Err: unix.ENOSPC.Error()}
+	th.substitute(part, func(r *registers, result int64) {
+		r.setResult(result)
+		t.leave(th, step, faults.DiskFull, outcome, nil)
+	})
+	th.onDeath = func() { t.abandon(f, step, faults.DiskFull, outcome) }
+	return true
+}
+
+// everyWrite is how many writes of an unbroken run are all steps.
+const everyWrite = 4
+
+// thinning reports whether the next write to some file may be no step.
+func (f *family) thinning() bool {
+	for _, count := range f.writes {
+		if count >= everyWrite {
+			return true
+		}
+	}
+	return false
+}
+
 // worthAStep thins out an unbroken run of writes to a file, to the first four and then the 8th, the 16th and so on.
 func (f *family) worthAStep(c change) bool {
 	if c.verb != "write" {
@@ -137,7 +181,7 @@ func (f *family) worthAStep(c change) bool {
 	}
 	f.writes[c.path]++
 	count := f.writes[c.path]
-	return count <= 4 || bits.OnesCount(uint(count)) == 1
+	return count <= everyWrite || bits.OnesCount(uint(count)) == 1
 }
 
 func (t *Tracer) open(th *thread, dir, address, flags, mode uint64) {

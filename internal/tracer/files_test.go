@@ -68,6 +68,14 @@ func TestAFullDiskFailsOneWrite(t *testing.T) {
 	assert.Equal(t, []string{"creates state", "writes to state: no space left on device", "writes to state"}, r.told())
 }
 
+func TestAFullDiskTakesWhatFitsInTheLastBlock(t *testing.T) {
+	t.Parallel()
+	r := newRun(t, tracer.Config{})
+	r.strike(faults.DiskFull, "write state", 2)
+	assert.Contains(t, r.output("sh", "-c", "printf %4094s > state; env LC_ALL=C echo torn >> state; true"), "No space left on device")
+	assert.Equal(t, "to", strings.TrimSpace(r.file("state")))
+}
+
 func TestNamesAreTheSameInEveryRun(t *testing.T) {
 	t.Parallel()
 	r := newRun(t, tracer.Config{})

@@ -490,7 +490,7 @@ func TestSnapshot(t *testing.T) {
 	}
 	assert.Equal(t, []string{
 		"hash/[[a 2] [b 1]]", "list/[[b] [a]]", "set/[[a] [b]]", "stream/[[5-0 k=v l=w]]",
-		`text/[["a\xff"]]`, "zset/[[a 2.5] [b 1]]", "text/Redis database 3[[other]]",
+		`text/[["a\xff" yes]]`, "zset/[[a 2.5] [b 1]]", "text/Redis database 3[[other]]",
 	}, shown)
 }
 

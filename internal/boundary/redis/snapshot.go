@@ -63,6 +63,14 @@ func (c *client) snapshot(database string) ([]faults.Table, error) {
 		return nil, err
 	}
 
+	for i, key := range keys {
+		questions[i] = encode("PTTL", key)
+	}
+	lifetimes, err := c.ask(questions...)
+	if err != nil {
+		return nil, err
+	}
+
 	var tables []faults.Table
 	for i, key := range keys {
 		if values[i].isNull() { // it has just expired
@@ -70,6 +78,12 @@ func (c *client) snapshot(database string) ([]faults.Table, error) {
 		}
 		table := layoutOf(types[i]).table(values[i])
 		table.Name = asText(key)
+		if lifetimes[i].text() != "-1" {
+			table.Columns = append(table.Columns, faults.Column{Name: "expires"})
+			for row, cells := range table.Rows {
+				table.Rows[row] = append(cells, "yes")
+			}
+		}
 		if database != "0" {
 			table.Within = "Redis database " + database
 		}

@@ -170,6 +170,48 @@ var fileSubjects = map[string]func(){
 			return fmt.Sprint("j", job)
 		})
 	},
+	"third-has-no-key": func() {
+		for job := len(load("done")); job < 10; job++ {
+			key := fmt.Sprint("j", job)
+			if job == 2 {
+				key = ""
+			}
+			crashOn(post(fmt.Sprint("j", job), key))
+			store("done", strings.Repeat("x", job+1))
+		}
+	},
+	"last-ignores-errors": func() {
+		for job := range 6 {
+			if err := post(fmt.Sprint(job), fmt.Sprint(job)); job < 5 {
+				crashOn(err)
+			}
+		}
+	},
+	// A batch counts only once it has its last line. One that is whole is appended again unless it is marked.
+	"appends-a-batch": func() {
+		if load("marked") != "" {
+			return
+		}
+		whole := load("ledger")[:strings.LastIndex(load("ledger"), ".")+1]
+		ledger := must(os.OpenFile(state("ledger"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600))
+		crashOn(ledger.Truncate(int64(len(whole))))
+		for _, part := range []string{"a\n", "b\n", "c\n", "d\n", "e\n", "f\n", "."} {
+			must(ledger.WriteString(part))
+		}
+		crashOn(os.Symlink("ledger", state("marked")))
+	},
+	"takes-in-and-renders": func() {
+		store("page", "cover")
+		if first("taken") {
+			store("orders", "a")
+		}
+		for range 15 {
+			store("page", "text")
+		}
+		if load("orders") != "" {
+			crashOn(post("a", "a"))
+		}
+	},
 	"migrates": func() {
 		db, migrated := migrate()
 		// It is told whether to do each thing when it has just migrated, and when it has not.

@@ -203,6 +203,18 @@ var serverSubjects = map[string]func(){
 			return http.StatusOK
 		})
 	},
+	"sql-claims": func() {
+		webhookWithStatus(func(event) int {
+			db := connect()
+			defer db.Close(context.Background())
+			if changes(db, "INSERT INTO jobs VALUES ('a', 'pending') ON CONFLICT DO NOTHING") {
+				changes(db, "UPDATE jobs SET status = 'done'")
+			} else if changes(db, "SELECT FROM jobs WHERE status = 'pending'") {
+				return http.StatusConflict
+			}
+			return http.StatusOK
+		})
+	},
 	"refuses-everything": func() { crashOn(http.ListenAndServe("127.0.0.1:"+os.Getenv("ANCHOR_PORT"), http.NotFoundHandler())) },
 	// It notes a request only once that is answered, and drops the webhook of one that it does not know.
 	"drops-an-early-webhook": func() {

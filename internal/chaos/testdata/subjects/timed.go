@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -30,6 +31,28 @@ func underLease(key string, wait func(time.Duration)) {
 		}
 		crashOn(post("a", key))
 		setStatus("a", "done")
+	}
+}
+
+// slowJob works for ten minutes under a lock of 30 s, which it renews.
+func slowJob() {
+	for range 60 {
+		renewed := time.Now()
+		if time.Sleep(10 * time.Second); time.Since(renewed) > 30*time.Second {
+			crashOn(post("a", "another worker's"))
+		}
+	}
+	crashOn(post("a", "a"))
+}
+
+// creditInbox credits a payment unless it has seen its key, and then empties the inbox.
+func creditInbox(key string) {
+	if load("emptied") == "" {
+		if !strings.Contains(load("seen"), key) {
+			store("seen", load("seen")+key+"\n")
+		}
+		store("balance", fmt.Sprint(500*strings.Count(load("seen"), "\n")))
+		store("emptied", "yes")
 	}
 }
 
@@ -57,6 +80,35 @@ var timedSubjects = map[string]func(){
 			os.Exit(1)
 		}
 		crashOn(post("a", "a"))
+	},
+	"slow-job": slowJob,
+	"serves-a-slow-job": func() {
+		slowJob()
+		idle()
+	},
+	"reminds-later": func() {
+		due := time.Unix(must(strconv.ParseInt(kept("due", fmt.Sprint(time.Now().Add(6*time.Hour).Unix())), 10, 64)), 0)
+		step("a", "welcome")
+		time.Sleep(time.Until(due))
+		step("a", "reminder")
+		idle()
+	},
+	"seen-by-day":   func() { creditInbox(utcDate() + " p1") },
+	"seen-for-good": func() { creditInbox("p1") },
+	"accrues-daily": func() {
+		if !strings.Contains(load("days"), utcDate()) {
+			store("days", load("days")+utcDate()+"\n")
+		}
+		store("interest", fmt.Sprint(strings.Count(load("days"), "\n")))
+	},
+	"counts-by-day": func() {
+		for _, order := range []string{"o1", "o2"} {
+			if counts := load("counts"); !strings.Contains(counts, order) && strings.Contains(counts, utcDate()) {
+				store("counts", strings.TrimSpace(counts)+" "+order+"\n")
+			} else if !strings.Contains(counts, order) {
+				store("counts", counts+utcDate()+" "+order+"\n")
+			}
+		}
 	},
 	"sleeps-an-hour": func() {
 		time.Sleep(time.Hour)
