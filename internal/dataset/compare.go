@@ -44,18 +44,22 @@ func (b *Baseline) Compare(got []faults.Table) (findings []check.Finding) {
 	return findings
 }
 
-// Digest is equal for data that differs only in what is masked, and in the order of rows. It is never 0.
+// Digest is equal for data that differs only in what is masked, in its terms, and in the order of rows. It is never 0.
 func (b *Baseline) Digest(tables []faults.Table) (digest uint64) {
 	sheets := gather(tables, b.sheetOf)
 	b.applyPatterns(sheets)
 	for name, s := range sheets {
-		if b.model(s).erratic {
+		m := b.model(s)
+		if m.erratic {
 			continue
 		}
 		for _, r := range s.rows {
 			row := maphash.String(seed, name)
 			for _, c := range r.cells {
-				row += maphash.Comparable(seed, [2]string{c.field, c.pattern})
+				if m.field(c.field, s).slack > 0 {
+					c.pattern = wildcard
+				}
+				row += c.hash()
 			}
 			digest += maphash.Comparable(seed, row)
 		}
