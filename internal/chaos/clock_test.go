@@ -58,6 +58,7 @@ func TestTheClockDoesNotLeapDuringASlowJob(t *testing.T) {
 func TestAnEffectThatIsDueHoursLaterIsNoDuplicate(t *testing.T) {
 	t.Parallel()
 	replayed(t, "kill-after(down=23h59m):POST+/effects", "reminds-later", withKeys, serving).require(t, "pass")
+	replayed(t, "kill-after(down=23h59m):POST+/effects", "invoices-after-a-day", withKeys, serving).require(t, "duplicate")
 }
 
 func TestAFreezeOutlastsALongLease(t *testing.T) {

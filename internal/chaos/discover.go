@@ -108,6 +108,7 @@ func (s *search) runClean(ctx context.Context) (*outcome, error) {
 		return bad, nil
 	}
 	s.runTomorrow(ctx)
+	s.watchForADay(ctx)
 	return s.watchPatiently(ctx), nil
 }
 
@@ -119,6 +120,24 @@ func (s *search) runTomorrow(ctx context.Context) {
 	o, err := s.play(ctx, faults.Plan{{Kind: faults.Redeliver, Params: faults.Params{Down: s.slowRestart()}, Step: faults.Finish.Name}}, start{})
 	if s.idleTomorrow = err == nil && o.Verdict == check.Pass; !s.idleTomorrow {
 		s.remarks.add(untested, "a restart on another day, since the program then changes its data even if its work was done")
+	}
+}
+
+// watchForADay finds the effects that are due hours after a server's others, such as reminders. A late restart brings those too.
+func (s *search) watchForADay(ctx context.Context) {
+	if !s.Serve || s.noEffects || !s.sharesClock() || s.plainClock || s.slowRestart() <= longLease {
+		return
+	}
+	o, err := s.play(ctx, nil, start{watch: dayWatch})
+	if err != nil {
+		return // the runs with a late restart will show it
+	}
+	s.laterKinds = map[string]bool{}
+	for _, e := range o.ledger.effects {
+		if s.clean[0].ledger.askedAt[e.Kind] == nil {
+			s.laterKinds[e.Kind] = true
+			s.remarks.add(untested, "the effect "+e.Kind+", which comes hours after the others, and met no fault")
+		}
 	}
 }
 

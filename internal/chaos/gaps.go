@@ -64,6 +64,9 @@ func (t *tally) notes() []string {
 	if t.noEffects && len(t.Same)+len(t.Checks) == 0 {
 		notes = append(notes, "the program has no outside effect, so it was judged on all of its data: "+tableNames(t.clean[0].tables))
 	}
+	if t.remarks.has(compensation) {
+		notes = append(notes, "what the program sends only after a decline met faults too, as a second one: "+strings.Join(t.remarks.list(compensation), ", "))
+	}
 	if clean := t.clean[0]; clean.Escalations+clean.Failures > 0 {
 		notes = append(notes, fmt.Sprintf("even with no fault, %d jobs were escalated and %d given up", clean.Escalations, clean.Failures))
 	}

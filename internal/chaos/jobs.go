@@ -145,11 +145,9 @@ func (r *run) match(read *records) matched {
 			if slices.Contains(kinds, kind) || slices.Contains(j.withdrawn, kind) {
 				continue
 			}
-			if name := setApart(j.name, kind); r.Serve && r.ledger.firstAt(j.name, kind) > longLease && slices.Equal(seenKinds[j.name][:min(len(kinds), len(seenKinds[j.name]))], kinds) {
-				// Unless it comes on top of the rest, and later than a clean run is watched, as a reminder does.
+			if name := setApart(j.name, kind); s.laterKinds[kind] {
 				m.add(name, kind, 1, history.Silent)
 				m.Unjudged[name] = true
-				s.remarks.add(untested, "the effect "+kind+", which comes hours after the others, when a clean run has ended")
 			}
 		}
 	}

@@ -96,11 +96,6 @@ func (l *ledger) end(key [2]string, change faults.Effect, now time.Duration) (id
 	return e.ID
 }
 
-// firstAt returns when the job first had an effect of a kind that it has had.
-func (l *ledger) firstAt(job, kind string) time.Duration {
-	return l.effects[slices.IndexFunc(l.effects, func(e effect) bool { return e.Job == job && e.Kind == kind })].at
-}
-
 // entry returns the i-th effect as the checker and the reports take it.
 func (l *ledger) entry(i int) provider.Effect {
 	e := &l.effects[i]

@@ -5,7 +5,6 @@ import (
 	"context"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -79,15 +78,17 @@ func rowCount(tables []faults.Table, name string) (rows int) {
 func likeRunningTotal(finding check.Finding) bool {
 	rows := map[string]bool{}
 	for _, d := range finding.Differences {
-		number, err := strconv.ParseFloat(d.Got, 64)
-		isFlag := err != nil || (number == 0 || number == 1) && (d.Want == "0" || d.Want == "1")
 		traded := slices.ContainsFunc(finding.Differences, func(other check.Difference) bool { return other.Column == d.Column && other.Want == d.Got })
-		if d.Column == "" || isFlag && traded && d.Got != "null" && d.Want != "null" {
+		if d.Column == "" || traded && isFlag(d.Got) && isFlag(d.Want) {
 			return false
 		}
 		rows[d.Row] = true
 	}
 	return len(rows) > 1
+}
+
+func isFlag(value string) bool {
+	return value == "0" || value == "1" || value != "null" && !strings.ContainsAny(value, "0123456789")
 }
 
 var staleMark = regexp.MustCompile(`(?i)skip|ignor|stale|supersed|outdated|obsolete|out.of.order`)

@@ -101,9 +101,6 @@ func (r *run) outcome(end ending) (*outcome, error) {
 		r.judgeEnding(end, o)
 	}
 	o.judge()
-	if end.watchedWith != 0 && o.Verdict == check.Pass && !slices.ContainsFunc(r.trace.calls, func(c call) bool { return c.watching && c.step.Effect }) {
-		r.search.restful.Store(end.watchedWith, true)
-	}
 	return o, nil
 }
 

@@ -16,8 +16,6 @@ type ending struct {
 	took time.Duration
 	// expired says that the program's time to recover ran out.
 	expired bool
-	// watchedWith is the digest of the data with which a server went into the usual watch.
-	watchedWith uint64
 }
 
 func (r *run) work() ending {

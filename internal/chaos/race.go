@@ -63,8 +63,9 @@ func (w *worker) overtake(call openCall) (killed bool) {
 	}
 	r.settle(quiet, limit, func() bool { return gone(call.process) })
 	r.locked(func() { r.overtaken = r.overtaken || r.trace.progress > before })
-	if quiet == pollPause && len(r.search.pollers) > 0 && r.is(func() bool { return r.trace.progress > before }) {
-		// Only a poll that comes now can see the later write without the earlier one.
+	// If no lock keeps a like write from going first, only a poll that comes now sees that one alone.
+	swapped := func() bool { return r.trace.wroteAgain(call.index) }
+	if quiet == pollPause && len(r.search.pollers) > 0 && r.is(swapped) {
 		longest := min(slowestPoll, r.search.lasting())
 		r.await(waiter{until: r.now() + longest, hurry: r.mayHurry(), ready: func() bool { return r.polledSinceWrite() || gone(call.process) }})
 		r.settle(0, longest, nil)

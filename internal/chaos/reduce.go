@@ -290,16 +290,13 @@ func (s *search) needless(p place, kind faults.Kind) bool {
 	return kind != faults.LoseRequest && (kind != faults.Outage || !p.worked)
 }
 
-// watchFor says how long a server is watched after a run's last fault, at this place. A long watch is for a job that
-// its queue hands out again, and so is not needed if the fault is the only one and strikes while no job is in hand.
-func (s *search) watchFor(p place, depth int) watchLength {
-	switch {
-	case !s.Reduce || depth < s.Faults:
-		return usualWatch
-	case depth == 1 && (p.rank == oneKill || p.rank == coreFaults && p.beforeEffects):
+// watchFor says how long a server is watched after a fault at this place. A long watch is for a job that its queue
+// hands out again, and so is not needed if the fault is the run's only one and strikes while no job is in hand.
+func (s *search) watchFor(p place) watchLength {
+	if s.Faults == 1 && (p.rank == oneKill || p.rank == coreFaults && p.beforeEffects) {
 		return quickWatch
 	}
-	return sharedWatch
+	return usualWatch
 }
 
 // seesAll reports whether every write of the program's is a step.

@@ -44,8 +44,6 @@ type search struct {
 	orders sync.Map
 	// migrated, if set, is what runs can begin from.
 	migrated *migrated
-	// restful holds the digests of data with which a server did nothing more in a long watch.
-	restful sync.Map
 }
 
 // surroundings is what the boundaries and the machine allow.
@@ -80,6 +78,8 @@ type discovery struct {
 	varying map[string]bool
 	// idleTomorrow says that a script which is judged on its data changes nothing if it is run again on the next day.
 	idleTomorrow bool
+	// laterKinds holds the kinds of effect that a server has only after the clean runs have ended.
+	laterKinds map[string]bool
 	// pollers holds those with which an idle server looks for work.
 	pollers map[string]bool
 	// leading holds the requests at which faults are tried in all their forms.
@@ -247,7 +247,7 @@ func (s *search) level(ctx context.Context, t *tally, attempts []attempt, depth 
 			break
 		}
 		group.Go(func() error {
-			o, others, err := s.try(running, a.plan, start{watch: s.watchFor(a.at, depth), from: s.migrated})
+			o, others, err := s.try(running, a.plan, start{watch: s.watchFor(a.at), from: s.migrated})
 			if err != nil {
 				return err
 			}

@@ -19,7 +19,7 @@ type watch struct {
 	again bool
 }
 
-// watchLength says through how many of its polls a server is watched, once its work is done. Each covers the same hours.
+// watchLength says through how many of its polls a server is watched, once its work is done.
 type watchLength int
 
 const (
@@ -27,8 +27,8 @@ const (
 	usualWatch watchLength = iota
 	// quickWatch only lets the server's own timers run.
 	quickWatch
-	// sharedWatch is a quick one if another run has had the usual one with the same data, and nothing came of it.
-	sharedWatch
+	// dayWatch begins with as long as a late restart takes, in a few leaps.
+	dayWatch
 	// patientWatch is for a reaper that counts its polls.
 	patientWatch
 )
@@ -178,14 +178,14 @@ func (w *watch) outlastLeases(hurry, stop func() bool) {
 	if w.watchFor == patientWatch {
 		pass(min(half, 20*time.Minute), stride{2, 5 * time.Second})
 	}
-	_, restful := w.search.restful.Load(w.digest)
-	if (w.watchFor == quickWatch || restful) && w.is(func() bool { return len(w.injector.Unfired()) == 0 }) {
+	if w.watchFor == dayWatch {
+		pass(w.search.slowRestart(), stride{16, longLease})
+	}
+	if w.watchFor == quickWatch && w.is(func() bool { return len(w.injector.Unfired()) == 0 }) {
 		pass(2*half, stride{16, half})
 	} else if pass(half, stride{2, half}) && pass(half, stride{2, duringLease}) {
 		w.locked(func() { w.progressAt = w.now() })
-		if pass(min(half, time.Minute), stride{}) {
-			w.watchedWith = w.digest
-		}
+		pass(min(half, time.Minute), stride{})
 	}
 	if tooSlow() {
 		w.search.remarks.add(untested, "what the server does hours after its work, in some runs: it hardly sleeps, so its clock could not jump far")

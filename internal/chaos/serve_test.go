@@ -97,7 +97,7 @@ func TestWithoutTheClockARunThatPassesSettleIsInconclusive(t *testing.T) {
 	}
 }
 
-func TestOnlyRunsThatLeaveTheSameDataShareALongWatch(t *testing.T) {
+func TestAServerIsWatchedThroughManyPolls(t *testing.T) {
 	t.Parallel()
-	searched(t, "reaps-after-many-polls", withKeys, serving, only(faults.KillAfter), func(o *setup) { o.Parallel = 1 }).require(t, "duplicate")
+	searched(t, "reaps-after-many-polls", withKeys, serving, only(faults.KillAfter)).require(t, "duplicate")
 }

@@ -165,6 +165,11 @@ func (t *trace) reaches(p place) bool {
 	return t.count(p.step.Name).calls > p.nth
 }
 
+// wroteAgain reports whether a later call of the same step has written.
+func (t *trace) wroteAgain(i int) bool {
+	return slices.ContainsFunc(t.calls[i+1:], func(c call) bool { return c.wrote && c.step == t.calls[i].step })
+}
+
 func (t *trace) has(is func(faults.Step) bool) bool {
 	return slices.ContainsFunc(t.calls, func(c call) bool { return is(c.step) })
 }

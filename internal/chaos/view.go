@@ -23,8 +23,6 @@ type view struct {
 	open []string
 	// tables is kept for clean runs only.
 	tables []faults.Table
-	// digest stands for a server's data, if that was compared.
-	digest uint64
 	// broken holds what the user's checks found, and diverged the data that must be as in a clean run and is not.
 	// differing is the data that is not, and need not be.
 	broken, diverged, differing []check.Finding
@@ -69,9 +67,6 @@ func (r *run) look() (v view) {
 	case len(r.plan) == 0:
 		v.tables = tables
 	default:
-		if r.watchFor == sharedWatch && r.Serve && s.seesAll() && s.sharesClock() {
-			v.digest = s.baseline.Digest(tables)
-		}
 		for _, finding := range s.baseline.Compare(tables) {
 			if s.mustBeSame(finding, tables) && !r.maySplitByDay(finding) {
 				v.diverged = append(v.diverged, finding)
@@ -86,7 +81,7 @@ func (r *run) look() (v view) {
 // maySplitByDay reports whether the difference is in a table that may have a row for each day, after a script was restarted on the next.
 func (r *run) maySplitByDay(finding check.Finding) bool {
 	return !r.Serve && r.search.noEffects && slices.ContainsFunc(r.plan, func(f faults.Fault) bool { return f.Kind == faults.KillAfter && f.Params.Down > 0 }) &&
-		slices.ContainsFunc(r.search.baseline.Masked(), func(masked string) bool { return strings.HasPrefix(masked, finding.Name) })
+		r.search.baseline.ByDay(finding)
 }
 
 // snapshot returns all of the program's data.

@@ -44,29 +44,6 @@ func (b *Baseline) Compare(got []faults.Table) (findings []check.Finding) {
 	return findings
 }
 
-// Digest is equal for data that differs only in what is masked, in its terms, and in the order of rows. It is never 0.
-func (b *Baseline) Digest(tables []faults.Table) (digest uint64) {
-	sheets := gather(tables, b.sheetOf)
-	b.applyPatterns(sheets)
-	for name, s := range sheets {
-		m := b.model(s)
-		if m.erratic {
-			continue
-		}
-		for _, r := range s.rows {
-			row := maphash.String(seed, name)
-			for _, c := range r.cells {
-				if m.field(c.field, s).slack > 0 {
-					c.pattern = wildcard
-				}
-				row += c.hash()
-			}
-			digest += maphash.Comparable(seed, row)
-		}
-	}
-	return digest | 1
-}
-
 // Bookkeeping reports whether a finding from [Baseline.Compare] is only of the sort that
 // a correct program leaves after a crash or a redelivery, such as a count of attempts.
 func (b *Baseline) Bookkeeping(f check.Finding) bool {

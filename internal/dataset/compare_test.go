@@ -143,6 +143,7 @@ func TestWhatDiverges(t *testing.T) {
 		{"a doubled term", "plans(id# paid_until@): 1|2099-02-01", "plans(id# paid_until@): 1|2099-03-01"},
 		{"a doubled term that is counted from now", "users(name! expires_at): ann|$month", "users(name! expires_at): ann|$twomonths"},
 		{"a cursor that is behind", "t(id# a): 1|x; 2|y & cursor(last_id): 2", "t(id# a): 3|x; 4|y & cursor(last_id): 3"},
+		{"a day too many", "t(id! end_date): 1|2099-02-01", "t(id! end_date): 1|2099-02-02"},
 		{"a count that equals a moved id", "t(id# n): 1|1", "t(id# n): 2|2"},
 		{"a row under another parent", "t(id# a): 1|x; 2|y & u(parent>t n): 1|10; 2|20", "t(id# a): 2|x; 3|y & u(parent>t n): 3|10; 2|20"},
 		{"an amount beside random text", "out.txt: $now paid ann 500 as $id", "out.txt: $now paid ann 1000 as $id"},
@@ -319,14 +320,13 @@ func BenchmarkCompare(b *testing.B) {
 	}
 }
 
-func TestADigestLeavesOutOnlyWhatIsMasked(t *testing.T) {
+func TestWhichDataIsKeptByTheDay(t *testing.T) {
 	t.Parallel()
-	const jobs = "jobs(id! state done_at@): "
-	b := learn(jobs + "$id|done|$now; $id|new|NULL")
-	digest := func(rows string) uint64 { return b.Digest(data(jobs + rows)) }
-	clean := digest("$id|done|$now; $id|new|NULL")
-	assert.Equal(t, clean, digest("$id|new|NULL; $id|done|$now"))
-	for _, rows := range []string{"$id|active|$now; $id|new|NULL", "$id|done|NULL; $id|new|$now", "$id|done|$now", "$id|done|$now; $id|new|NULL; $id|new|NULL"} {
-		assert.NotEqual(t, clean, digest(rows), rows)
+	on := func(day string) []faults.Table {
+		return data("orders-"+day+".csv: a", "totals(day! sum): "+day+"|5", `doc(body): {"`+day+`": 5}`, "wallet(sum at): 5|$now", "wallet_owner(name day): ann|"+day)
+	}
+	b := dataset.Learn([][]faults.Table{on("2099-01-01"), on("2099-01-01"), on("2099-01-02")})
+	for name, want := range map[string]bool{"orders-*": true, "totals": true, "doc": true, "new": true, "wallet": false} {
+		assert.Equal(t, want, b.ByDay(check.Finding{Name: name}), name)
 	}
 }

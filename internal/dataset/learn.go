@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/anchor-harness/anchor/faults"
+	"github.com/anchor-harness/anchor/scenarios/check"
 )
 
 // Baseline is what a program's data should be at the end of a run. It is safe for concurrent use.
@@ -56,6 +57,7 @@ type field struct {
 	// identifies says that it may hold such numbers, by its name.
 	identifies  bool
 	bookkeeping bool
+	holdsDays   bool
 	// slack is set for a time up to which something is granted, and is how far that may be from a clean run's.
 	slack time.Duration
 }
@@ -228,7 +230,9 @@ func (f *field) learn(name string, places [][]place, hashes [][]uint64, now time
 			texts[run] = append(texts[run], p.cell.text)
 		}
 	}
-	if !f.bookkeeping && termWords.hasAny(words(name)) {
+	f.holdsDays = holdsDays(texts)
+	// A column of times may follow a server's clock, on which the clean runs agree.
+	if !f.bookkeeping && termWords.hasAny(words(name)) && (f.column.Time || !agree(texts)) {
 		if f.slack = slackOfTerms(texts, now); f.slack > 0 {
 			return
 		}
@@ -249,6 +253,20 @@ func (f *field) learn(name string, places [][]place, hashes [][]uint64, now time
 		f.tokens = nil
 	}
 }
+
+// agree reports whether the runs have the same texts, in any order.
+func agree(runs [][]string) bool {
+	first := slices.Sorted(slices.Values(runs[0]))
+	return !slices.ContainsFunc(runs[1:], func(texts []string) bool { return !slices.Equal(first, slices.Sorted(slices.Values(texts))) })
+}
+
+// holdsDays reports whether a field's values change with the day alone, going by a last run that is on another.
+func holdsDays(runs [][]string) bool {
+	moments := slices.ContainsFunc(runs[0], func(text string) bool { return moment.MatchString(text) })
+	return len(runs) > 1 && !moments && agree(runs[:len(runs)-1]) && !agree(runs)
+}
+
+var moment = regexp.MustCompile(`\d:\d\d|\d{10}`)
 
 // slackOfTerms takes each run's values of a field. It returns 0 unless they are times, some far from now, on which the runs roughly agree.
 func slackOfTerms(runs [][]string, now time.Time) time.Duration {
@@ -362,6 +380,16 @@ func (b *Baseline) sheetOf(t faults.Table) string {
 		return name
 	}
 	return fullName(t)
+}
+
+// ByDay reports whether a finding is about data that is kept for each day, by its name or by one of its fields.
+func (b *Baseline) ByDay(f check.Finding) bool {
+	for name, m := range b.models {
+		if readable(name) == f.Name {
+			return strings.Contains(name, wildcard) || slices.ContainsFunc(slices.Collect(maps.Values(m.fields)), func(f *field) bool { return f.holdsDays })
+		}
+	}
+	return true // no clean run has it
 }
 
 // Masked lists the tables and fields that are not compared, or only in part.

@@ -40,7 +40,7 @@ func (s *sheet) add(t faults.Table) {
 	s.within, s.columns = t.Within, t.Columns
 	serial := slices.IndexFunc(t.Columns, func(c faults.Column) bool { return c.Serial })
 	// In a table of keys and values, such as a hash, each key is a field of its own.
-	pairs := (len(t.Columns) == 2 || len(t.Columns) == 3 && t.Columns[2].Name == "expires") && t.Columns[0].Key && t.Columns[1].Name == "value"
+	pairs := len(t.Columns) >= 2 && t.Columns[0].Key && t.Columns[1].Name == "value"
 	for _, values := range t.Rows {
 		r := &row{place: len(s.rows) + 1, cells: make([]cell, 0, len(values))}
 		for i, text := range values {

@@ -147,7 +147,9 @@ func (t *Tracer) writePart(th *thread, path string, step faults.Step) bool {
 	}
 	part, f := th.call, th.proc.family
 	part.args[2] = uint64(-info.Size() & (block - 1))
-	if part.args[2] == 0 || part.args[2] >= th.call.args[2] {
+	fields := th.proc.descriptorInfo(int32(part.args[0]))
+	atEnd := number(field(fields, "flags"), 8)&unix.O_APPEND != 0 || int64(number(field(fields, "pos"), 10)) == info.Size()
+	if !atEnd || part.args[2] == 0 || part.args[2] >= th.call.args[2] {
 		return false
 	}
 	f.fullUntil[path] = t.now() + time.Second // the rest fails, also when closing the file tries again

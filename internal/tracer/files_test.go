@@ -74,6 +74,11 @@ func TestAFullDiskTakesWhatFitsInTheLastBlock(t *testing.T) {
 	r.strike(faults.DiskFull, "write state", 2)
 	assert.Contains(t, r.output("sh", "-c", "printf %4094s > state; env LC_ALL=C echo torn >> state; true"), "No space left on device")
 	assert.Equal(t, "to", strings.TrimSpace(r.file("state")))
+
+	r = newRun(t, tracer.Config{})
+	r.strike(faults.DiskFull, "write state", 2)
+	r.output("sh", "-c", "printf %4094s > state; echo torn 1<> state; true")
+	assert.Empty(t, strings.TrimSpace(r.file("state")), "a write in place is not cut")
 }
 
 func TestNamesAreTheSameInEveryRun(t *testing.T) {

@@ -127,3 +127,9 @@ func ancestry(tid int) (group, parent int) {
 	text, _ := os.ReadFile("/proc/" + strconv.Itoa(tid) + "/status")
 	return int(number(field(text, "Tgid"), 10)), int(number(field(text, "PPid"), 10))
 }
+
+// descriptorInfo returns the kernel's fields on a descriptor, or nothing if it is closed.
+func (p *proc) descriptorInfo(fd int32) []byte {
+	text, _ := os.ReadFile("/proc/" + strconv.Itoa(p.pid) + "/fdinfo/" + strconv.Itoa(int(fd)))
+	return text
+}

@@ -5,8 +5,6 @@ package tracer
 import (
 	"encoding/binary"
 	"maps"
-	"os"
-	"strconv"
 	"time"
 	"unsafe"
 
@@ -177,7 +175,7 @@ func (p *proc) dropTimersAtExec() {
 
 // timerFileInfo returns the clock of a timer file and whether it is armed. The clock is -1 for any other descriptor.
 func (p *proc) timerFileInfo(fd int32) (clock int32, armed bool) {
-	text, _ := os.ReadFile("/proc/" + strconv.Itoa(p.pid) + "/fdinfo/" + strconv.Itoa(int(fd)))
+	text := p.descriptorInfo(fd)
 	id := field(text, "clockid")
 	if id == "" {
 		return -1, false

@@ -224,7 +224,7 @@ func (u *upstream) checkJob(r *request, asked faults.Effect) {
 	case !asked.Guessed:
 	case u.Job != "":
 		u.tell(faults.Doubt, "%s has no field %s, which should name its job", r.name, u.Job)
-	case r.unnamed == "":
+	case r.unnamed == "" && r.same == "":
 		u.tell(faults.Note, `%s has no field "job", so equal requests count as one job; job in anchor.toml can name another field`, r.name)
 	}
 }

@@ -93,6 +93,14 @@ var timedSubjects = map[string]func(){
 		step("a", "reminder")
 		idle()
 	},
+	"invoices-after-a-day": func() {
+		if kept("began", utcDate()) == utcDate() {
+			step("a", "charge")
+		} else {
+			step("a", "invoice")
+		}
+		idle()
+	},
 	"seen-by-day":   func() { creditInbox(utcDate() + " p1") },
 	"seen-for-good": func() { creditInbox("p1") },
 	"accrues-daily": func() {
