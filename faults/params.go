@@ -15,6 +15,8 @@ type Params struct {
 	Down time.Duration
 	// Silent keeps a connection open for so long before its reply is dropped.
 	Silent time.Duration
+	// Cut has [LoseReply] pass the first half of the reply, where the boundary can.
+	Cut bool
 	// AtReply has [Overtake] hold the reply, and not the request.
 	AtReply bool
 	// Twice has the delivery that is being handled come again during [Overtake].
@@ -36,6 +38,7 @@ func (p Params) String() string {
 	add(p.Status != 0, "status="+strconv.Itoa(p.Status))
 	add(p.Down != 0, "down="+ShortDuration(p.Down))
 	add(p.Silent != 0, "silent="+ShortDuration(p.Silent))
+	add(p.Cut, "cut")
 	add(p.AtReply, "reply")
 	add(p.Twice, "twice")
 	add(p.Lose, "lose")
@@ -68,6 +71,8 @@ func parseParams(text string) (p Params, err error) {
 			p.Down, err = time.ParseDuration(value)
 		case name == "silent":
 			p.Silent, err = time.ParseDuration(value)
+		case part == "cut":
+			p.Cut = true
 		case part == "reply":
 			p.AtReply = true
 		case part == "twice":
@@ -77,7 +82,7 @@ func parseParams(text string) (p Params, err error) {
 		case part == "kill":
 			p.Kill = true
 		default:
-			return p, fmt.Errorf("%q is not one of status=N, down=DURATION, silent=DURATION, reply, twice, lose and kill", part)
+			return p, fmt.Errorf("%q is not one of status=N, down=DURATION, silent=DURATION, cut, reply, twice, lose and kill", part)
 		}
 		if err != nil || p.Down < 0 || p.Silent < 0 || p.Status != 0 && (p.Status < 400 || p.Status > 599) {
 			return p, fmt.Errorf("%q needs a status from 400 to 599, or a duration such as 90s", part)

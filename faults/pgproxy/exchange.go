@@ -76,6 +76,9 @@ func (x *exchange) refused() bool {
 	return x.fault.Request() == faults.Never && x.fault.Reply() == faults.Failed && x.fault != faults.Outage
 }
 
+// losesDeadlock reports whether a statement is to fail, and leave its transaction open and aborted.
+func (x *exchange) losesDeadlock() bool { return x.fault == faults.Refuse && x.fault.Fits(x.step) }
+
 func (x *exchange) losesReply() bool { return x.fault.Reply() == faults.Dropped }
 
 func (x *exchange) toldError() bool { return x.outcome.Err != "" || x.fault.Reply() == faults.Failed }
@@ -96,10 +99,13 @@ func (x *exchange) result() faults.Outcome {
 }
 
 // refuse returns what to send in place of a request that must commit nothing.
-// Either way the server answers that it is ready, outside any transaction.
+// The server then says that it is ready, and in which state the error has left it.
 func (x *exchange) refuse() []byte {
 	x.outcome = faults.Outcome{}
-	if x.wasOpen {
+	switch {
+	case x.losesDeadlock():
+		return encode(&pgproto3.Query{String: "no statement"}) // any error aborts the transaction
+	case x.wasOpen:
 		return encode(&pgproto3.Query{String: "ROLLBACK"})
 	}
 	return encode(&pgproto3.Sync{})
@@ -207,6 +213,8 @@ func errorFor(fault faults.Kind) (code, text string) {
 		return codeShutdown, "terminating connection because the database is down"
 	case fault == faults.ReadOnly:
 		return codeReadOnly, "cannot write: the database is read-only"
+	case fault == faults.Refuse:
+		return codeDeadlock, "deadlock detected"
 	case fault.Request() == faults.Never:
 		return codeSerialization, "could not serialize access: the transaction was rolled back"
 	}

@@ -234,6 +234,31 @@ func TestAmbiguityNeverHidesARealError(t *testing.T) {
 	assert.Contains(t, r.faulted()[0].outcome.Err, "23505")
 }
 
+func TestARefusedStatementAbortsItsTransaction(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	for _, savepoint := range []bool{false, true} {
+		r.set(once(faults.Refuse, faults.Refuse.Fits))
+		tx, err := r.connect(t).Begin(r.ctx)
+		require.NoError(t, err)
+		inner := tx
+		if savepoint {
+			inner, err = tx.Begin(r.ctx)
+			require.NoError(t, err)
+		}
+		_, err = inner.Exec(r.ctx, insert)
+		assert.Equal(t, "40P01", sqlState(err))
+		if !savepoint {
+			require.ErrorIs(t, tx.Commit(r.ctx), pgx.ErrTxCommitRollback)
+			continue
+		}
+		require.NoError(t, inner.Rollback(r.ctx))
+		_, err = tx.Exec(r.ctx, insert)
+		require.NoError(t, errors.Join(err, tx.Commit(r.ctx)))
+	}
+	assert.Equal(t, 1, r.rows(t))
+}
+
 func TestFaultSparesEarlierRequestsOfAPipeline(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

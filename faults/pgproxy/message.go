@@ -69,6 +69,7 @@ const (
 	codeNoSuchDatabase    = "3D000"
 	codeSerialization     = "40001"
 	codeAmbiguous         = "40003"
+	codeDeadlock          = "40P01"
 	codeLimitExceeded     = "54000"
 	codeShutdown          = "57P01"
 )

@@ -162,5 +162,8 @@ func (t transaction) plan(statements []statement, end byte) plan {
 	if wrote {
 		p.step.Faults |= faults.Of(faults.ErrorAfter, faults.RollBack, faults.ReadOnly)
 	}
+	if before.explicit && t.explicit && !p.onlyReads && !wrote && !ended.some() && !copies && end != msgFlush {
+		p.step.Faults |= faults.Of(faults.Refuse)
+	}
 	return p
 }

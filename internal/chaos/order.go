@@ -46,12 +46,12 @@ func (s *search) acceptOrder(ctx context.Context, deliveries []faults.Delivery) 
 	}
 	var excuses []string
 	for _, finding := range s.baseline.Compare(o.tables) {
-		grows := rowCount(o.tables, finding.Name)-rowCount(single.tables, finding.Name) >= len(deliveries)-1
+		grows := rowCount(s.clean[0].tables, finding.Name)-rowCount(single.tables, finding.Name) >= len(deliveries)-1
 		switch {
 		case grows && likeRunningTotal(finding):
 			excuses = append(excuses, finding.Name+" depends on the order of the deliveries, and was taken to hold a running total")
 		case grows && marksStale(finding):
-			excuses = append(excuses, finding.Name+" depends on the order of the deliveries, and was taken to mark those that came too late")
+			excuses = append(excuses, finding.Name+" depends on the order of the deliveries, and was taken to pass over those that came too late")
 		case s.mustBeSame(finding, o.tables):
 			return false
 		}
@@ -76,24 +76,33 @@ func rowCount(tables []faults.Table, name string) (rows int) {
 // An old event that overwrites a newer one changes one row, while a swap changes the totals of both.
 // Rows that have only traded a flag or a status say that the wrong one is current.
 func likeRunningTotal(finding check.Finding) bool {
-	rows := map[string]bool{}
+	rows, onlyTraded := map[string]bool{}, true
 	for _, d := range finding.Differences {
 		traded := slices.ContainsFunc(finding.Differences, func(other check.Difference) bool { return other.Column == d.Column && other.Want == d.Got })
 		if d.Column == "" || traded && isFlag(d.Got) && isFlag(d.Want) {
 			return false
 		}
-		rows[d.Row] = true
+		// Rows that have no key may as well be seen to have traded their ids.
+		rows[d.Row], onlyTraded = true, onlyTraded && traded && d.Column == "id"
 	}
-	return len(rows) > 1
+	return len(rows) > 1 && !onlyTraded
 }
 
 func isFlag(value string) bool {
 	return value == "0" || value == "1" || value != "null" && !strings.ContainsAny(value, "0123456789")
 }
 
-var staleMark = regexp.MustCompile(`(?i)skip|ignor|stale|supersed|outdated|obsolete|out.of.order`)
+var (
+	staleMark = regexp.MustCompile(`(?i)skip|ignor|stale|supersed|outdated|obsolete|out.of.order`)
+	changeLog = regexp.MustCompile(`(?i)(activit(y|ies)|histor(y|ies)|timeline|transitions|changes)(\.\w+)?$`)
+)
 
-// marksStale reports whether a table differs only in saying that deliveries were passed over.
+// marksStale reports whether a table only says that deliveries were passed over, or is a list of changes that lacks theirs.
 func marksStale(finding check.Finding) bool {
-	return !slices.ContainsFunc(finding.Differences, func(d check.Difference) bool { return d.Column == "" || !staleMark.MatchString(d.Got) })
+	return !slices.ContainsFunc(finding.Differences, func(d check.Difference) bool {
+		if d.Column == "" {
+			return d.Got != "" || !changeLog.MatchString(finding.Name)
+		}
+		return !staleMark.MatchString(d.Got)
+	})
 }

@@ -91,6 +91,8 @@ func (s *search) followUps(o *outcome) (plans []faults.Plan) {
 			plans = append(plans, faults.Plan{{Kind: f.Kind, Params: params, Step: f.Step, Skip: f.Skip}})
 		}
 	}
+	// A program may take half an answer for all of it, or an error for "not found".
+	asks := at.step.Seam == faults.Provider && !at.step.Writes && at.step.Faults.Has(faults.LoseReply)
 	switch usual := f.Params == (faults.Params{}); {
 	case f.Kind == faults.Overtake:
 		params := f.Params
@@ -109,6 +111,10 @@ func (s *search) followUps(o *outcome) (plans []faults.Plan) {
 		}
 	case f.Kind == faults.Terminate:
 		with(at.step.Effect && faults.LoseRequest.Fits(at.step), faults.Params{Lose: true})
+	case f.Kind == faults.LoseReply && asks:
+		with(!at.failed, faults.Params{Cut: true})
+	case f.Kind == faults.Refuse && asks:
+		with(true, faults.Params{Status: http.StatusServiceUnavailable})
 	case f.Kind == faults.KillAfter && s.idleTomorrow:
 		with(at.wrote, faults.Params{Down: s.slowRestart()})
 	case !s.leading[placeKey{at.step.Name, at.nth}]:

@@ -286,8 +286,8 @@ func (s *search) needless(p place, kind faults.Kind) bool {
 	case kind == faults.KillBefore, kind == faults.KillAfter:
 		return s.seesAll() && (kind == faults.KillAfter || s.Serve)
 	}
-	// However a call that changes nothing fails, the program knows as little.
-	return kind != faults.LoseRequest && (kind != faults.Outage || !p.worked)
+	// However a call that changes nothing fails, the program knows as little, unless it keeps its connection.
+	return kind != faults.LoseRequest && (kind != faults.Refuse || !p.worked) && (kind != faults.Outage || !p.worked)
 }
 
 // watchFor says how long a server is watched after a fault at this place. A long watch is for a job that its queue

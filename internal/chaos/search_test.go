@@ -357,3 +357,15 @@ func TestEffectsInAnotherOrderAreNamed(t *testing.T) {
 	results := searched(t, "ships-out-of-order", withKeys, only(faults.LoseRequest)).require(t, "pass")
 	assert.Contains(t, results.String(), "which was invoice, then effect in some runs, and effect, then invoice in a clean run")
 }
+
+func TestALookUpCanFailAloneOrBreakOff(t *testing.T) {
+	t.Parallel()
+	for status, plan := range map[string]string{"429 Too Many Requests": "refuse", "503 Service Unavailable": "refuse(status=503)"} {
+		results := searched(t, "takes-an-error-for-none", arguments(status), only(faults.Refuse)).require(t, "duplicate")
+		assert.Equal(t, plan+" at GET /effects #2", results[0].Scenario)
+	}
+	searched(t, "takes-an-error-for-none", arguments("none"), only(faults.Refuse)).require(t, "pass")
+	results := searched(t, "takes-half-an-answer", withKeys, only(faults.LoseReply)).require(t, "duplicate")
+	assert.Equal(t, "lose-reply(cut) at GET /effects", results[0].Scenario)
+	assert.Contains(t, results.String(), "but the reply breaks off midway")
+}

@@ -41,6 +41,11 @@ func TestALongStartUpGetsAHandfulOfPlans(t *testing.T) {
 	assert.Contains(t, results.coverage().LeftOut, "57 of the 60 steps of the program's start-up")
 }
 
+func TestACommitAfterASwallowedErrorStoresNothing(t *testing.T) {
+	t.Parallel()
+	searched(t, "sql-commits-after-an-error", withDatabase(t), only(faults.Refuse), func(o *setup) { o.Records = "" }).require(t, "diverged")
+}
+
 func TestWorkBetweenMigrationsIsNoStartUp(t *testing.T) {
 	t.Parallel()
 	searched(t, "migrates-last", withDatabase(t), only(faults.KillAfter), func(o *setup) { o.Records = "" }).require(t, "diverged")

@@ -122,6 +122,9 @@ func (s *Step) called() string {
 	case faults.Decline:
 		return action + ", but it is turned down for good" + s.refusal()
 	case faults.LoseReply, faults.LoseReplies:
+		if s.params.Cut {
+			return action + s.answer() + ", but the reply breaks off midway"
+		}
 		return action + s.answer() + ", but the reply is lost" + s.silence()
 	case faults.ErrorAfter:
 		if s.atSeam() || len(s.call.Made)+len(s.call.Undid) == 0 && !s.call.Repeated {

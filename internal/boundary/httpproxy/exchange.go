@@ -47,12 +47,15 @@ func (p *Proxy) exchange(w http.ResponseWriter, r *http.Request, route Route) {
 			// A call that has arrived goes on, whatever becomes of its client.
 			exchange := route.Serve(Call{request.WithContext(p.closing), payload})
 			response, err := p.through(exchange)
-			if err != nil {
+			if response == nil {
 				return nil, err
+			}
+			out.mayIdle = (r.Method == http.MethodGet || exchange.Listens) && IsStream(response)
+			if err != nil {
+				cutShort(response, out)
 			}
 			body := response.Body
 			context.AfterFunc(r.Context(), func() { body.Close() }) // only a stream is left, which nobody hears
-			out.mayIdle = (r.Method == http.MethodGet || exchange.Listens) && IsStream(response)
 			return response, nil
 		}),
 		ErrorHandler: func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) },
@@ -62,7 +65,22 @@ func (p *Proxy) exchange(w http.ResponseWriter, r *http.Request, route Route) {
 	relay.ServeHTTP(out, r)
 }
 
-// through makes one call under whatever fault it meets.
+// cutShort has the connection close in the middle of the reply's body, or before that of a stream which need never end.
+func cutShort(response *http.Response, out *streamWriter) {
+	var body []byte
+	if !out.mayIdle {
+		body, _ = io.ReadAll(io.LimitReader(response.Body, MaxBody)) // it is to fail anyway
+	}
+	response.Body.Close()
+	response.Body = io.NopCloser(io.MultiReader(bytes.NewReader(body[:len(body)/2]), hangUp{out}))
+}
+
+// hangUp is a reader that fails, once the client has all that came before.
+type hangUp struct{ out *streamWriter }
+
+func (h hangUp) Read([]byte) (int, error) { return 0, cmp.Or(h.out.FlushError(), faults.ErrNoReply) }
+
+// through makes one call under whatever fault it meets. A reply that comes with an error is to be cut short.
 func (p *Proxy) through(exchange Exchange) (*http.Response, error) {
 	var reply Reply
 	fault, fate, err := faults.Cross(p.Host, faults.Call{
@@ -75,6 +93,8 @@ func (p *Proxy) through(exchange Exchange) (*http.Response, error) {
 		SendLate: sync.OnceFunc(func() { p.sendLate(exchange) }),
 	})
 	switch {
+	case errors.Is(err, faults.ErrNoReply) && p.Host.Params().Cut && reply.Response != nil && reply.ContentLength != 0:
+		return reply.Response, err
 	case err != nil:
 		reply.discard()
 		return nil, err

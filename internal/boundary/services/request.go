@@ -79,9 +79,10 @@ func (u *upstream) read(call httpproxy.Call) *request {
 		failure: httpproxy.Failure,
 	}
 	r.noID = fmt.Sprintf(`replies to %s have no "id" of their own, so each one counts as a new effect; id in anchor.toml can name another field`, r.name)
-	if call.Writes() && !r.logsIn() {
+	if call.Writes() {
 		r.role = acts
 	}
+	readOAuth(r)
 	if call.Method == http.MethodPut || call.Method == http.MethodDelete {
 		r.same = call.URL.RequestURI() // as HTTP has it
 	}
@@ -103,13 +104,24 @@ func (u *upstream) read(call httpproxy.Call) *request {
 	return r
 }
 
-// logsIn reports whether the request asks an OAuth server for a token, by a grant that it does not use up.
-func (r *request) logsIn() bool {
+// readOAuth knows that to ask for a token does no harm, unless that uses up the grant.
+func readOAuth(r *request) {
 	if !bytes.Contains(r.Payload, []byte("grant_type")) {
-		return false
+		return
 	}
-	grant := cmp.Or(gjson.GetBytes(r.Payload, "grant_type").Str, r.form().Get("grant_type"))
-	return slices.Contains([]string{"client_credentials", "password", "urn:ietf:params:oauth:grant-type:jwt-bearer"}, grant)
+	parameter := func(name string) string { return cmp.Or(gjson.GetBytes(r.Payload, name).Str, r.form().Get(name)) }
+	switch parameter("grant_type") {
+	case "client_credentials", "password", "urn:ietf:params:oauth:grant-type:jwt-bearer":
+		r.role = reads
+	case "refresh_token":
+		r.read = func(response *http.Response, _ func(answer)) answer {
+			got := readWhole(response)
+			if next := gjson.GetBytes(got.body, "refresh_token").Str; next == "" || next == parameter("refresh_token") {
+				r.same = r.content
+			}
+			return got
+		}
+	}
 }
 
 func readWhole(response *http.Response) answer {

@@ -27,10 +27,10 @@ const (
 func newStep(variable, name string, role role) faults.Step {
 	step := faults.Step{
 		Seam: faults.Provider, Boundary: variable, Name: name,
-		Writes: role != reads, Effect: role == acts || role == undoes, Faults: faults.AnyCall,
+		Writes: role != reads, Effect: role == acts || role == undoes, Faults: faults.AnyCall | faults.Of(faults.Refuse),
 	}
 	if step.Writes {
-		step.Faults |= faults.Of(faults.ErrorAfter, faults.Delay, faults.Refuse, faults.ErrorBefore)
+		step.Faults |= faults.Of(faults.ErrorAfter, faults.Delay, faults.ErrorBefore)
 	}
 	if role == acts {
 		step.Alias = provider.ActStep // as the other runners know it

@@ -62,6 +62,8 @@ func (s *shop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, gjson.GetBytes(body, `{"results":items.#.{"ref":order}}`).Raw)
 	case "/list":
 		fmt.Fprint(w, gjson.GetBytes(body, `#.{"id":job}`).Raw)
+	case "/rotate":
+		fmt.Fprint(w, `{"refresh_token": "r1"}`)
 	case "/broken":
 		w.WriteHeader(http.StatusBadGateway)
 	case "/full":
@@ -107,7 +109,8 @@ func TestWhatAnUpstreamsRepliesShow(t *testing.T) {
 		"said not to be":        {"id = 'id'", twice("POST", "/orders/1/refunds", "k", jobA), "made a 1, repeated a 1", ""},
 		"a put":                 {"", twice("PUT", "/accounts/acct_7/credit", "", jobA), "made a acct_7, repeated a acct_7", ""},
 		"a login":               {"", requests{{"POST", "/token", "", "grant_type=client_credentials"}, charge}, "made a ch_2", ""},
-		"a token that is spent": {"", requests{{"POST", "/token", "", `{"grant_type": "refresh_token"}`}}, "made ? ch_1", ""},
+		"a token that is spent": {"", twice("POST", "/rotate", "", `{"grant_type": "refresh_token"}`), "made ? #1, made ? #2", ""},
+		"a token that lasts":    {"", twice("POST", "/rotate", "", "grant_type=refresh_token&refresh_token=r1"), "made ? #1, repeated ? #1", ""},
 		"a refusal":             {"", requests{{"POST", "/full", "", jobA}}, "refused a", ""},
 		"a failure":             {"", requests{{"POST", "/broken", "", jobA}}, "", "its effects are not known: 502"},
 		"no such job field":     {"job = 'order'", requests{charge}, "made ? ch_1", "no field order"},

@@ -103,6 +103,12 @@ func (s *session) Data(r io.Reader) error {
 	}, asked)
 }
 
+// quit is the step at which an error says nothing of the mails before it.
+func (s *session) quit() error {
+	step := faults.Step{Seam: faults.Provider, Boundary: boundaryName, Name: "SMTP quit", Action: "says QUIT to the mail server", Faults: faults.Of(faults.LoseRequest)}
+	return s.cross(step, "", func() []faults.Effect { return nil }, nil)
+}
+
 // cross takes a command through the gate. It makes the effects of accept, or reports those that are refused.
 // What has been declined is declined again whenever it is asked for under the same name.
 func (s *session) cross(step faults.Step, name string, accept func() []faults.Effect, refused []faults.Effect) error {
@@ -120,7 +126,7 @@ func (s *session) cross(step faults.Step, name string, accept func() []faults.Ef
 					fault = faults.Decline
 				}
 				if !refusing.Has(fault) {
-					return faults.Outcome{Detail: "250", Effects: accept()}, nil
+					return faults.Outcome{Detail: "accepted", Effects: accept()}, nil
 				}
 				answer := s.refusal(fault)
 				refusal = answer
@@ -128,7 +134,7 @@ func (s *session) cross(step faults.Step, name string, accept func() []faults.Ef
 			},
 			SendLate: func() {
 				if _, before := s.declined.Load(name); !before {
-					s.tasks.Do(func() { s.host.Landed(step, faults.Outcome{Detail: "250", Effects: accept()}) })
+					s.tasks.Do(func() { s.host.Landed(step, faults.Outcome{Detail: "accepted", Effects: accept()}) })
 				}
 			},
 		})

@@ -3,6 +3,7 @@
 package smtp
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -60,7 +61,9 @@ func (i *instance) Attach(host faults.Host) ([]string, error) {
 	}
 	context.AfterFunc(i.ctx, func() { inner.Close() })
 	server := gosmtp.NewServer(gosmtp.BackendFunc(func(c *gosmtp.Conn) (gosmtp.Session, error) {
-		return &session{instance: i, host: host, conn: c.Conn().(*conn)}, nil
+		s := &session{instance: i, host: host, conn: c.Conn().(*conn)}
+		s.conn.quit = s.quit
+		return s, nil
 	}))
 	server.Domain = "localhost"
 	server.MaxMessageBytes, server.MaxLineLength, server.MaxRecipients = maxMail, maxLine, maxRecipients
@@ -96,6 +99,18 @@ type conn struct {
 	net.Conn
 	close  func()
 	closed atomic.Bool
+	// quit, once the client has greeted, is called before the answer to QUIT.
+	quit func() error
+}
+
+// Write knows QUIT by its answer, since the server tells a session nothing of it until then.
+func (c *conn) Write(p []byte) (int, error) {
+	if c.quit != nil && bytes.HasPrefix(p, []byte("221 ")) {
+		if err := c.quit(); err != nil {
+			return 0, err
+		}
+	}
+	return c.Conn.Write(p)
 }
 
 // Read never reports a clean end, which the server would take for that of a last BDAT chunk, however short.

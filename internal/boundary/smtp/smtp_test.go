@@ -147,6 +147,13 @@ func TestALostReplyLosesTheRestOfAPipeline(t *testing.T) {
 	assert.Equal(t, []string{"ann@example.com"}, jobs(rig.Host.Made()))
 }
 
+func TestTheServerCanHangUpAtQuit(t *testing.T) {
+	rig := boundarytest.Open(t, New())
+	rig.Host.Strike(boundarytest.Strike{Step: "SMTP quit", Kind: faults.LoseRequest})
+	assert.Equal(t, []int{220, 250, 250, 250, 250}, converse(t, rig, hello+envelope("ann")+"BDAT 2 LAST\r\nhiQUIT\r\n"))
+	assert.Equal(t, []string{"ann@example.com"}, jobs(rig.Host.Made()))
+}
+
 func TestAStatusOfTheWrongClassIsNotUsed(t *testing.T) {
 	rig := boundarytest.Open(t, New())
 	rig.Host.Strike(boundarytest.Strike{Step: "SMTP mail", Kind: faults.Refuse, Params: faults.Params{Status: 503}})

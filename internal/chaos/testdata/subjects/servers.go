@@ -179,6 +179,7 @@ var serverSubjects = map[string]func(){
 			if readWallet().Version < e.Version {
 				wallet{Balance: e.Amount, Version: e.Version}.save()
 				status = "applied"
+				store("plan_changes.txt", load("plan_changes.txt")+e.ID+"\n")
 			}
 			store("events.jsonl", load("events.jsonl")+fmt.Sprintf("{\"id\": %q, \"status\": %q}\n", e.ID, status))
 		}))

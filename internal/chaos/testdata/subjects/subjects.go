@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"strings"
@@ -164,6 +165,29 @@ var subjects = map[string]func(){
 		}
 	},
 	"fails-half-done": func() { chargeAndShip(func(string) {}) },
+	"takes-an-error-for-none": func() {
+		for range 2 {
+			if list, err := send(http.MethodGet, api("/effects?job=a"), "", ""); !strings.Contains(list, "mine") {
+				if err != nil && err.Error() != os.Args[2] {
+					crashOn(err)
+				}
+				crashOn(post("a", ""))
+			}
+		}
+	},
+	"takes-half-an-answer": func() {
+		crashOn(post("a", "a"))
+		response := must(http.Get(api("/effects?job=a")))
+		if list, _ := io.ReadAll(response.Body); len(list) > 0 && !strings.Contains(string(list), "has_more") {
+			crashOn(post("a", ""))
+		}
+	},
+	"sql-commits-after-an-error": func() {
+		db := connect()
+		changes(db, "BEGIN")
+		_, _ = db.Exec(context.Background(), "INSERT INTO jobs VALUES ('a', 'done') ON CONFLICT DO NOTHING")
+		changes(db, "COMMIT")
+	},
 	"forgets-to-undo": func() {
 		chargeAndShip(func(charge string) { _, _ = send(http.MethodDelete, api("/effects/"+charge), "", "") })
 	},
