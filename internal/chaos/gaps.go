@@ -62,7 +62,8 @@ func (t *tally) gaps(intermittent []string) []string {
 func (t *tally) notes() []string {
 	notes := t.remarks.list(noted)
 	if t.noEffects && len(t.Same)+len(t.Checks) == 0 {
-		notes = append(notes, "the program has no outside effect, so it was judged on all of its data: "+tableNames(t.clean[0].tables))
+		notes = append(notes, "the program has no outside effect, so it was judged on all of its data: "+tableNames(t.clean[0].tables)+
+			"; --same NAME narrows that")
 	}
 	if t.remarks.has(compensation) {
 		notes = append(notes, "what the program sends only after a decline met faults too, as a second one: "+strings.Join(t.remarks.list(compensation), ", "))

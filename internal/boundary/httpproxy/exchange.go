@@ -72,7 +72,12 @@ func cutShort(response *http.Response, out *streamWriter) {
 		body, _ = io.ReadAll(io.LimitReader(response.Body, MaxBody)) // it is to fail anyway
 	}
 	response.Body.Close()
-	response.Body = io.NopCloser(io.MultiReader(bytes.NewReader(body[:len(body)/2]), hangUp{out}))
+	cut := len(body) / 2
+	// Events are sent whole, and a client that stumbles over half of one would not show what it does with the others.
+	if _, rest, found := bytes.Cut(body[cut:], []byte("\n\n")); found && len(rest) > 0 && IsStream(response) {
+		cut = len(body) - len(rest)
+	}
+	response.Body = io.NopCloser(io.MultiReader(bytes.NewReader(body[:cut]), hangUp{out}))
 }
 
 // hangUp is a reader that fails, once the client has all that came before.

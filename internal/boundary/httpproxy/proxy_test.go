@@ -39,7 +39,7 @@ func start(t testing.TB, config Config, handler http.HandlerFunc) *Proxy {
 	require.NoError(t, err)
 	config.Host, config.Run = &boundarytest.Host{}, boundarytest.NewRun(t)
 	config.Routes = []Route{{Hosts: []string{standIn}, Serve: func(call Call) Exchange {
-		return Exchange{Step: faults.Step{Name: call.Name()}, Do: func(faults.Kind) (Reply, error) {
+		return Exchange{Step: faults.Step{Name: call.Name(), Faults: faults.AnyCall}, Do: func(faults.Kind) (Reply, error) {
 			response, err := Send(target, call) //nolint:bodyclose // the proxy closes it
 			return Reply{Response: response}, err
 		}}
@@ -143,6 +143,23 @@ func TestItNeverResends(t *testing.T) {
 		assert.Equal(t, want, fetch(t, newClient(), request))
 	}
 	assert.EqualValues(t, 2, arrived.Load())
+}
+
+func TestAReplyCanBreakOffMidway(t *testing.T) {
+	t.Parallel()
+	for mediaType, want := range map[string]string{"text/plain": "data: 1\n\ndata", "text/event-stream": "data: 1\n\ndata: 2\n\n"} {
+		p := start(t, Config{}, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", mediaType)
+			fmt.Fprint(w, "data: 1\n\ndata: 2\n\ndata: 3\n\n")
+		})
+		p.Host.(*boundarytest.Host).Strike(boundarytest.Strike{Step: "*", Kind: faults.LoseReply, Params: faults.Params{Cut: true}})
+		response, err := newClient().Do(newRequest(t, http.MethodPost, p.URL(0), nil))
+		require.NoError(t, err)
+		body, err := io.ReadAll(response.Body)
+		response.Body.Close()
+		require.ErrorIs(t, err, io.ErrUnexpectedEOF)
+		assert.Equal(t, want, string(body))
+	}
 }
 
 func TestACallOutlivesItsClient(t *testing.T) {
