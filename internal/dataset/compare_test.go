@@ -123,6 +123,7 @@ func TestWhatIsMasked(t *testing.T) {
 		{"what is random in text", "out.txt: $now [$pid] paid ann 500 as $id; $ctime $salt $unix $date", "out.txt: $now [$pid] paid ann 500 as $id; $ctime $salt $unix $date"},
 		{"a random value that equals a fixed one", "out.txt: $pid paid 500", "out.txt: 500 paid 500"},
 		{"the order and random keys of JSON", `t(doc): {"a":1,"b":{"x7$id":2}}`, `t(doc): {"b":{"x7$id":2}, "a":1}`},
+		{"a time and a hash", "new/$unix.9$pid: at $unix.9$pid", "new/$unix.f$pid: at $unix.f$pid"},
 		{"random names", "out/receipt-$id.txt: ann & out/receipt-$id.txt: bob & job:$id(value): x", "out/receipt-$id.txt: bob & out/receipt-$id.txt: ann & job:$id(value): x"},
 		{"the server's own date", "t(day): " + time.Now().Format(time.DateOnly), "t(day): " + time.Now().AddDate(0, 0, 1).Format(time.DateOnly)},
 		{"a term that starts today", "t(paid_until@): 2099-01-01", "t(paid_until@): 2099-01-02"},

@@ -174,7 +174,7 @@ func (b *Baseline) maskName(name string) string {
 			return wildcard
 		})
 	}
-	return strings.Join(parts, "/")
+	return joinWildcards(strings.Join(parts, "/"))
 }
 
 // place is where a field has a value.

@@ -46,12 +46,22 @@ func commonTokens(runs [][]string, now time.Time) vocabulary {
 }
 
 func (v vocabulary) mask(text string) string {
-	return token.ReplaceAllStringFunc(text, func(t string) string {
+	return joinWildcards(token.ReplaceAllStringFunc(text, func(t string) string {
 		if v[t] {
 			return t
 		}
 		return wildcard
-	})
+	}))
+}
+
+var dottedWildcards = regexp.MustCompile(wildcard + `(\.` + wildcard + `)+`)
+
+// joinWildcards makes one of those with dots between them, since "12.9f" is one token and "12.f9" two.
+func joinWildcards(pattern string) string {
+	if !strings.Contains(pattern, wildcard+"."+wildcard) {
+		return pattern
+	}
+	return dottedWildcards.ReplaceAllString(pattern, wildcard)
 }
 
 // clockRange is more than a run's clock moves by, with a late restart and a day to recover.

@@ -89,12 +89,13 @@ import os, tempfile, time, uuid
 for options in ({"prefix": "state.", "suffix": ".tmp"}, {}):
     os.replace(tempfile.mkstemp(dir=".", **options)[1], "state.json")
 for name in (f"state.json.{os.getpid()}.tmp", "ledger.json.tmp", time.strftime("day-%Y-%m-%d.csv"), time.strftime("%FT%T.json"),
-        f"{uuid.uuid4()}.job", "at-1798911911.123456", "9f86d081884c7d65", "invoice12", "order-7.json", tempfile.mkdtemp(dir=".") + "/part"):
+        f"{uuid.uuid4()}.job", "at-1798911911.123456", "1798911911.9fd0add0d123", "1798911911.f9d0add0d123",
+        "9f86d081884c7d65", "invoice12", "order-7.json", tempfile.mkdtemp(dir=".") + "/part"):
     open(name, "w").close()`)...)
 	assert.Equal(t, []string{
 		"creates state._.tmp", "renames state._.tmp to state.json", "creates _", "renames _ to state.json", "creates _",
 		"creates state.json._.tmp", "creates ledger.json.tmp", "creates day-_.csv", "creates _.json",
-		"creates _.job", "creates at-_", "creates _", "creates invoice12", "creates order-7.json", "creates _/part",
+		"creates _.job", "creates at-_", "creates _", "creates _", "creates _", "creates invoice12", "creates order-7.json", "creates _/part",
 	}, r.told())
 }
 

@@ -92,7 +92,7 @@ func (s *state) name(path string) string {
 var (
 	uuid     = regexp.MustCompile(`(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 	date     = regexp.MustCompile(`(19|20)\d\d[-_.]\d\d([-_.]\d\d([T _-]\d\d([-_:.]?\d\d){0,2}(\.\d+)?Z?)?)?`)
-	fraction = regexp.MustCompile(`\d{5,}\.\d+`)
+	fraction = regexp.MustCompile(`\d{5,}\.\d[A-Za-z0-9]*`)
 	word     = regexp.MustCompile(`[A-Za-z0-9]+`)
 	numbered = regexp.MustCompile(`^[A-Za-z]*[g-zG-Z][A-Za-z]*\d{1,4}$`)
 	digits   = regexp.MustCompile(`\d+`)
@@ -108,7 +108,7 @@ func stableName(name string) string {
 	for _, pattern := range []*regexp.Regexp{uuid, fraction, date} {
 		name = pattern.ReplaceAllString(name, "_")
 	}
-	return word.ReplaceAllStringFunc(name, func(w string) string {
+	name = word.ReplaceAllStringFunc(name, func(w string) string {
 		if len(w) >= 8 && digits.MatchString(w) && !numbered.MatchString(w) {
 			return "_"
 		}
@@ -119,6 +119,8 @@ func stableName(name string) string {
 			return n
 		})
 	})
+	// A time and a hash with a dot between them are a fraction only if the hash begins with a digit.
+	return strings.ReplaceAll(name, "_._", "_")
 }
 
 // created notes the name of a new file, if who made it, or how, shows more of it to be arbitrary.
