@@ -169,7 +169,7 @@ func (r *run) tick(look bool) bool {
 		return waiting > 0
 	}
 	now, next, hurry := r.now(), forever, r.free()
-	if !hurry && r.backoffUntil > now {
+	if !hurry && r.backsOff(now) {
 		next, hurry = r.backoffUntil, true
 	}
 	timers := forever
@@ -220,7 +220,7 @@ func (r *run) jump(sleep tracer.Sleep, by time.Duration) bool {
 func (r *run) worthALook() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return (r.free() || r.backoffUntil > r.now() || slices.ContainsFunc(r.waiters, func(w *waiter) bool { return w.idle || w.hurry != nil })) && r.quiet()
+	return (r.free() || r.backsOff(r.now()) || slices.ContainsFunc(r.waiters, func(w *waiter) bool { return w.idle || w.hurry != nil })) && r.quiet()
 }
 
 // quiet reports whether the harness owes the program nothing. The lock is held.
@@ -229,14 +229,20 @@ func (r *run) quiet() bool { return r.activity.Quiet(len(r.waiters) + r.inbox.co
 // free reports whether the clock may jump whenever the program sleeps. The lock is held.
 func (r *run) free() bool { return r.search.sharesClock() || r.skewed }
 
-// allowBackoff lets the clock jump for a while, although the database keeps its own, as the process backs off from
-// a lasting fault there. The program ends up some seconds ahead of the database, which could mislead it only about
-// another fault or another worker. The lock is held.
+// allowBackoff lets the clock jump for a while, although a server keeps its own, as the process backs off from a
+// lasting fault or a lock at its store. The program ends up some seconds ahead of that server, which could mislead it
+// only about another fault or another worker. A server that may lag gets its time first. The lock is held.
 func (r *run) allowBackoff(step faults.Step, kind faults.Kind) {
-	if kind.Lasting() && step.Seam == faults.Store && len(r.plan) == 1 && r.Workers == 1 && !r.search.mayLag() {
-		r.backoffUntil = r.now() + 2*r.search.lasting()
+	if !kind.Lasting() && kind != faults.Locked || step.Seam != faults.Store || len(r.plan) > 1 || r.Workers > 1 || r.search.unowned.Load() {
+		return
+	}
+	r.backoffFrom, r.backoffUntil = r.now(), r.now()+2*r.search.lasting()
+	if r.search.mayLag() {
+		r.backoffFrom += serverLag
 	}
 }
+
+func (r *run) backsOff(now time.Duration) bool { return r.backoffFrom <= now && now < r.backoffUntil }
 
 // duringLease is a leap that gives a queue the dozen more polls which it may need to notice that a lease has run out.
 const duringLease = longLease / 24

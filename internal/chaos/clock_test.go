@@ -104,12 +104,14 @@ func TestABackoffFromADatabaseWithItsOwnClockIsFreeForOneWorkerAndOneFault(t *te
 	t.Parallel()
 	db := withDatabase(t)
 	log := func(plan string, with ...option) string {
-		return replayed(t, plan, "sql-backs-off", append(with, withKeys, db)...).require(t, "pass")[0].Log
+		return replayed(t, plan, "sql-backs-off", append([]option{withKeys, db}, with...)...).require(t, "pass")[0].Log
 	}
 	const outage = "outage:insert+into+jobs*"
 	assert.Contains(t, log(outage, arguments("18s")), "really slept: false")
 	assert.Contains(t, log(outage, arguments("400ms"), twoWorkers), "really slept: true")
 	assert.Contains(t, log(outage+",lose-reply:POST+/effects", arguments("400ms")), "really slept: true")
+	assert.Contains(t, log(outage, arguments("18s"), newShop(t).config("")), "really slept: false")
+	assert.Contains(t, log(outage, arguments("400ms", "after a request"), newShop(t).config("")), "really slept: true")
 }
 
 func TestARandomNameIsNoNewJobHoweverLateItComes(t *testing.T) {

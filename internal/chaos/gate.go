@@ -93,6 +93,9 @@ func (w *worker) decide(step faults.Step) openCall {
 			r.progress()
 		}
 		w.heard = true
+		if step.Seam == faults.Provider && r.search.mayLag() {
+			r.backoffUntil = 0 // from here on it may be waiting for that server
+		}
 	}
 	if call.fault.Kind.Lasting() {
 		r.hits++

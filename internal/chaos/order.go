@@ -94,7 +94,7 @@ func isFlag(value string) bool {
 
 var (
 	staleMark = regexp.MustCompile(`(?i)skip|ignor|stale|supersed|outdated|obsolete|out.of.order`)
-	changeLog = regexp.MustCompile(`(?i)(activit(y|ies)|histor(y|ies)|timeline|transitions|changes)(\.\w+)?$`)
+	changeLog = regexp.MustCompile(`(?i)(activity|activities|history|timeline|transitions|changes)(\.\w+)?$`)
 )
 
 // marksStale reports whether a table only says that deliveries were passed over, or is a list of changes that lacks theirs.

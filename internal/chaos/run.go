@@ -68,8 +68,8 @@ type timekeeping struct {
 	poked    chan struct{}
 	// skewed says that the clock has left behind a server which keeps its own.
 	skewed bool
-	// backoffUntil is the time up to which it may jump for a process that backs off.
-	backoffUntil time.Duration
+	// Between these times it may jump for a process that backs off.
+	backoffFrom, backoffUntil time.Duration
 
 	stride   stride
 	watchFor watchLength

@@ -350,6 +350,10 @@ var subjects = map[string]func(){
 			uptime := func() time.Duration {
 				return must(time.ParseDuration(strings.Fields(string(must(os.ReadFile("/proc/uptime"))))[0] + "s"))
 			}
+			if len(os.Args) > 3 {
+				crashOn(post("a", "a"))
+				time.Sleep(time.Second) // which an upstream gets in any case
+			}
 			pause, before := must(time.ParseDuration(os.Args[2])), uptime()
 			time.Sleep(pause)
 			crashOn(fmt.Errorf("really slept: %t", uptime()-before > pause*9/10))
