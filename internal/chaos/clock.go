@@ -237,6 +237,9 @@ func (r *run) allowBackoff(step faults.Step, kind faults.Kind) {
 		return
 	}
 	r.backoffFrom, r.backoffUntil = r.now(), r.now()+2*r.search.lasting()
+	if kind == faults.Locked {
+		r.backoffUntil += time.Minute // the longest that a lock is held
+	}
 	if r.search.mayLag() {
 		r.backoffFrom += serverLag
 	}

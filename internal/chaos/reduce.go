@@ -274,7 +274,7 @@ func (s *search) needless(p place, kind faults.Kind) bool {
 		return !p.delivered && (!changes || p.rank == coreFaults)
 	case p.step.Seam == faults.Queue:
 		return false
-	case p.rank == coreFaults && !core.Has(kind):
+	case p.rank == coreFaults && (!core.Has(kind) || kind == faults.Refuse && p.fired > 0 && p.step.Effect):
 		return true
 	case kind == faults.Terminate:
 		// Elsewhere a program that handles it has no job in hand, and one that does not is simply killed.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -65,7 +66,7 @@ func inChild(wellEnough func(code int) bool) {
 func manyJobs(key func(job, of int) string) {
 	of := must(strconv.Atoi(os.Args[2]))
 	for job := range of {
-		if job%100 == 99 {
+		if job%100 == 99 && !slices.Contains(os.Args, "unpaged") {
 			listed("page", "")
 		}
 		request := must(http.NewRequest(http.MethodPost, api("/effects"), strings.NewReader(fmt.Sprintf(`{"job":"j%d"}`, job))))
