@@ -135,13 +135,12 @@ func (s *search) followUps(o *outcome) (plans []faults.Plan) {
 // A decline is in the ordinary course of business, so those meet a fault too. After other faults they are only named.
 func (s *search) uncovered(o *outcome) (places []place) {
 	for _, c := range o.trace.calls {
-		switch {
-		case !c.step.Effect || c.fired == 0 || s.clean[0].trace.count(c.step.Name).calls > 0 || s.skips(c.step):
-		case o.plan[0].Kind == faults.Decline:
+		if !c.step.Effect || c.fired == 0 || s.clean[0].trace.count(c.step.Name).calls > 0 || s.skips(c.step) {
+			continue
+		}
+		s.remarks.add(afterFault, c.step.Name)
+		if o.plan[0].Kind == faults.Decline {
 			places = append(places, place{call: c})
-			s.remarks.add(compensation, c.step.Name)
-		default:
-			s.remarks.add(afterFault, c.step.Name)
 		}
 	}
 	return places
@@ -157,7 +156,7 @@ func (s *search) playUntilStruck(ctx context.Context, plan faults.Plan, from sta
 		if err != nil || len(last.missed) == 0 || last.Verdict != check.Pass || len(others) == tries-1 {
 			return last, others, err
 		}
-		others, from.from = append(others, last), nil
+		others, from.migrated = append(others, last), nil
 	}
 }
 

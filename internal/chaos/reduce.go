@@ -44,7 +44,7 @@ func (s *search) reduce(t *trace, places []place, fired int) []place {
 	start := startUp(places)
 	if left := sample(places, start, 1); left > 0 {
 		left -= keepDistinctWrites(places, start)
-		s.remarks.add(leftOut, fmt.Sprintf("%d of the %d steps of the program's start-up", left, len(start)))
+		s.remarks.add(leftOut, fmt.Sprintf("most faults in the program's start-up, and all at %d of its %d steps", left, len(start)))
 		for _, i := range start {
 			places[i].rank = max(places[i].rank, coreFaults)
 		}

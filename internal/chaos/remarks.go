@@ -26,7 +26,7 @@ const (
 	stillWaiting              // a step at which the command still waited when the silence ended
 	afterDecline              // what the program does once a request is refused for good
 	compensation              // a request that only follows such a refusal, and met faults there
-	afterFault                // a request for an effect that only follows some other fault
+	afterFault                // a request for an effect that only follows a fault
 	bookkeeping               // data that ended otherwise than in a clean run, as a correct program's may
 	otherFile                 // a path that the command wrote to, which is not its state
 	mappedFile                // a file of its state that it writes through memory

@@ -87,26 +87,26 @@ type start struct {
 	ahead      time.Duration
 	deliveries []faults.Delivery
 	watch      watchLength
-	// keep, if set, gets what the program has written when it is killed, and a run can then begin from that.
-	keep, from *migrated
+	// keep, if set, gets what the program has written when it is killed. Another run can begin with that as migrated.
+	keep, migrated *migrated
 }
 
 // play makes one run. An error means that the harness could not do its work.
-func (s *search) play(ctx context.Context, plan faults.Plan, how start) (*outcome, error) {
+func (s *search) play(ctx context.Context, plan faults.Plan, from start) (*outcome, error) {
 	options := s.Options
-	if how.deliveries != nil {
-		options.Deliveries = how.deliveries
+	if from.deliveries != nil {
+		options.Deliveries = from.deliveries
 	}
 	r := &run{Options: &options, search: s, plan: plan, injector: faults.NewInjector(plan, s.lasting())}
-	r.watchFor = how.watch
+	r.watchFor = from.watch
 	r.id, r.began, r.poked = strings.ToLower(rand.Text()[:12]), time.Now(), make(chan struct{}, 1)
 	r.ctx, r.end = context.WithCancelCause(ctx)
 	defer r.end(nil)
 	for i := range r.workers {
 		r.workers[i] = newWorker(r, i)
 	}
-	if how.from != nil {
-		r.skipStartUp(how.from)
+	if from.migrated != nil {
+		r.skipStartUp(from.migrated)
 	}
 	var err error
 	if r.dir, err = os.MkdirTemp(s.Scratch, "state-"); err != nil {
@@ -119,11 +119,11 @@ func (s *search) play(ctx context.Context, plan faults.Plan, how start) (*outcom
 	defer limit.Stop()
 	defer r.activity.Busy()()
 	var end ending
-	if err = r.open(how.ahead); err == nil {
+	if err = r.open(from.ahead); err == nil {
 		limit.Reset(s.Settle + r.realWaits())
 		started := time.Now()
-		if how.keep != nil {
-			r.keep(how.keep)
+		if from.keep != nil {
+			r.keep(from.keep)
 		} else {
 			end = r.work()
 		}

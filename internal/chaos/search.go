@@ -247,7 +247,7 @@ func (s *search) level(ctx context.Context, t *tally, attempts []attempt, depth 
 			break
 		}
 		group.Go(func() error {
-			o, others, err := s.try(running, a.plan, start{watch: s.watchFor(a.at), from: s.migrated})
+			o, others, err := s.try(running, a.plan, start{watch: s.watchFor(a.at), migrated: s.migrated})
 			if err != nil {
 				return err
 			}

@@ -347,7 +347,9 @@ func TestACompensationMeetsFaultsOnceADeclineHasBroughtItAbout(t *testing.T) {
 	saga := []option{withKeys, withRecords, only(faults.Decline, faults.LoseRequest), func(o *setup) { o.Skip = []string{"rename *"} }}
 	results := searched(t, "forgets-to-undo", saga...).require(t, "denied")
 	assert.Equal(t, "decline at POST /effects #2, then lose-request at DELETE /effects/_", results[0].Scenario)
-	assert.NotContains(t, searched(t, "undoes-half", saga...).require(t, "pass").String(), "only sends after another fault")
+	text := searched(t, "undoes-half", saga...).require(t, "pass").String()
+	assert.Contains(t, text, "met faults too, as a second one: DELETE /effects/_")
+	assert.NotContains(t, text, "only sends after another fault")
 	results = searched(t, "forgets-to-undo", append(saga, only(faults.LoseRequest))...).require(t, "pass")
 	assert.Contains(t, results.String(), "faults at DELETE /effects/_, which the program only sends after another fault")
 }

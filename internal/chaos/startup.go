@@ -37,7 +37,7 @@ func (s *search) keepMigrated(ctx context.Context) error {
 	}
 	if err == nil {
 		m.trace = o.trace
-		o, err = s.play(ctx, nil, start{from: m})
+		o, err = s.play(ctx, nil, start{migrated: m})
 	}
 	if err != nil || !s.worksAlike(cold, o) {
 		return m.kept.Close()

@@ -38,7 +38,7 @@ func TestALongStartUpGetsAHandfulOfPlans(t *testing.T) {
 	db := []option{withKeys, withDatabase(t), func(o *setup) { o.Records = "" }, only(faults.KillAfter, faults.RollBack)}
 	results := searched(t, "long-start-up", append(db, arguments("60"))...).require(t, "pass")
 	assert.Equal(t, 7, results.coverage().Planned, "both faults at three of its steps, and a kill at the effect")
-	assert.Contains(t, results.coverage().LeftOut, "57 of the 60 steps of the program's start-up")
+	assert.Contains(t, results.coverage().LeftOut, "most faults in the program's start-up, and all at 57 of its 60 steps")
 }
 
 func TestACommitAfterASwallowedErrorStoresNothing(t *testing.T) {

@@ -156,6 +156,9 @@ func (t *tally) add(a attempt, at order, o *outcome, others []*outcome) {
 		t.rest.add(o)
 	}
 	if len(a.plan) > 1 {
+		if a.plan[0].Kind == faults.Decline && len(o.missed) == 0 {
+			t.remarks.add(compensation, a.at.step.Name)
+		}
 		return
 	}
 
