@@ -256,14 +256,18 @@ func (f *field) learn(name string, places [][]place, hashes [][]uint64, now time
 
 // agree reports whether the runs have the same texts, in any order.
 func agree(runs [][]string) bool {
-	first := slices.Sorted(slices.Values(runs[0]))
-	return !slices.ContainsFunc(runs[1:], func(texts []string) bool { return !slices.Equal(first, slices.Sorted(slices.Values(texts))) })
+	sums := make([]uint64, len(runs))
+	for run, texts := range runs {
+		for _, text := range texts {
+			sums[run] += maphash.String(seed, text)
+		}
+	}
+	return len(slices.Compact(sums)) == 1
 }
 
 // holdsDays reports whether a field's values change with the day alone, going by a last run that is on another.
 func holdsDays(runs [][]string) bool {
-	moments := slices.ContainsFunc(runs[0], func(text string) bool { return moment.MatchString(text) })
-	return len(runs) > 1 && !moments && agree(runs[:len(runs)-1]) && !agree(runs)
+	return len(runs) > 1 && !agree(runs) && agree(runs[:len(runs)-1]) && !slices.ContainsFunc(runs[0], moment.MatchString)
 }
 
 var moment = regexp.MustCompile(`\d:\d\d|\d{10}`)

@@ -37,6 +37,8 @@ type family struct {
 	leaderGone, leftBehind     bool
 	// writes counts those to each file since the family last did anything else that can be seen.
 	writes map[string]int
+	// thinning says that the next write to one of those files may be no step.
+	thinning bool
 	// fullUntil says for how long writes to a file fail, once a part of one has filled the disk.
 	fullUntil map[string]instant
 	// lookedUp is the host name in its latest DNS query.

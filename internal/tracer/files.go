@@ -114,7 +114,7 @@ func (t *Tracer) change(th *thread, c change) {
 		object = t.state.name(c.source) + " to " + object
 	}
 	step := faults.Step{Seam: faults.Store, Boundary: Files, Name: c.verb + " " + object, Writes: true, Faults: faults.AnyStep}
-	step.Action, step.Sampled = c.verb+"s "+object, f.thinning()
+	step.Action, step.Sampled = c.verb+"s "+object, f.thinning
 	if c.verb == "write" {
 		step.Action = "writes to " + object
 	}
@@ -165,24 +165,21 @@ func (t *Tracer) writePart(th *thread, path string, step faults.Step) bool {
 // everyWrite is how many writes of an unbroken run are all steps.
 const everyWrite = 4
 
-// thinning reports whether the next write to some file may be no step.
-func (f *family) thinning() bool {
-	for _, count := range f.writes {
-		if count >= everyWrite {
-			return true
-		}
-	}
-	return false
+// endRun begins the count of writes anew.
+func (f *family) endRun() {
+	clear(f.writes)
+	f.thinning = false
 }
 
 // worthAStep thins out an unbroken run of writes to a file, to the first four and then the 8th, the 16th and so on.
 func (f *family) worthAStep(c change) bool {
 	if c.verb != "write" {
-		clear(f.writes)
+		f.endRun()
 		return true
 	}
 	f.writes[c.path]++
 	count := f.writes[c.path]
+	f.thinning = f.thinning || count >= everyWrite
 	return count <= everyWrite || bits.OnesCount(uint(count)) == 1
 }
 
@@ -257,7 +254,7 @@ func (t *Tracer) write(th *thread, fd uint64) {
 	case strings.HasPrefix(path, "socket:"):
 		t.send(th, fd, path)
 	case strings.HasPrefix(path, "pipe:") && fd > 2:
-		clear(th.proc.family.writes) // it may be a request to another process
+		th.proc.family.endRun() // it may be a request to another process
 	case !strings.HasPrefix(path, "/"), isUnlinked(path):
 	default:
 		if db, part := th.proc.databaseOf(path); db != nil {

@@ -243,7 +243,7 @@ func (t *Tracer) permits(th *thread, to address) bool {
 
 // send acts on each call that writes to a socket.
 func (t *Tracer) send(th *thread, fd uint64, name string) {
-	clear(th.proc.family.writes)
+	th.proc.family.endRun()
 	s, destinations := t.network.socket(name), th.destinations()
 	if len(destinations) > 0 && !s.peer.ip.IsValid() && s.speaks(th, fd, "TCP") && !t.forbids(destinations[0]) {
 		if t.reach(th, s, fd, destinations[0]) { // a fast open

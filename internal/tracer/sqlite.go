@@ -219,7 +219,7 @@ func (t *Tracer) beginTransaction(th *thread, db *database, locks bool) {
 	if locks {
 		step.Faults |= faults.Of(faults.Locked)
 	}
-	clear(p.family.writes)
+	p.family.endRun()
 	db.entering = true
 	t.enter(th, step, func(fault faults.Kind) {
 		db.entering = false
